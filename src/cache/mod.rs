@@ -1,0 +1,1 @@
+//! Containers, reference tables, groups, stores and configs.
