@@ -1,5 +1,10 @@
 //! A proxy and packet analyzer for the RuneScape protocol.
 
 pub mod cache;
+pub mod client;
 pub mod crypto;
+pub mod files;
+pub mod import;
+mod os;
+mod suggest;
 pub mod wire;

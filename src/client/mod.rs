@@ -1,0 +1,1 @@
+//! Reading and patching game clients and their sources, without running them.

@@ -1,0 +1,1 @@
+//! Turns recordings made elsewhere into captures.

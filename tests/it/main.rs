@@ -1,0 +1,1 @@
+//! Tests of the library and the binary as their users meet them.
