@@ -1,6 +1,18 @@
 //! RSA keys and blocks, XTEA and ISAAC.
 
 mod isaac;
+mod key;
+mod key_file;
+mod literals;
+mod pairing;
+mod pem;
+mod primes;
 pub mod xtea;
 
 pub use isaac::Isaac;
+pub use key::{Key, TooLarge};
+pub use key_file::KeyFile;
+
+/// The names of the proxy's key pair in its `keys` folder.
+pub const PROXY_KEY_FILE: &str = "proxy.pem";
+pub const PROXY_PUBLIC_KEY_FILE: &str = "proxy.pub.pem";
