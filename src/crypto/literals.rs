@@ -46,7 +46,8 @@ impl Literal {
     }
 
     pub fn named_exponent(&self) -> bool {
-        let by_word = self.name_has(&["exponent", "rsaexp", "rsapub", "publicexp", "pubexp", "public_key", "publickey"]);
+        let by_word =
+            self.name_has(&["exponent", "rsaexp", "rsapub", "publicexp", "pubexp", "public_key", "publickey"]);
         !self.named_modulus() && (by_word || self.name_ends(&["e", "exp", "public", "pub"]))
     }
 
@@ -107,7 +108,10 @@ pub fn scan(text: &str, limit: usize) -> Result<Vec<Literal>> {
             Literal { value, name: name.into(), section: String::new(), line: 0, commented_out: false, typed };
         let could_be_exponent = literal.value.bit(0) && literal.value.bits() > 1;
         if literal.is_long() && digits.len() >= LONG_DIGITS || could_be_exponent && literal.named_exponent() {
-            ensure!(found.len() < limit, "it holds more than {limit} long numbers; copy the key into a file of its own");
+            ensure!(
+                found.len() < limit,
+                "it holds more than {limit} long numbers; copy the key into a file of its own"
+            );
             let before = &text[..offset];
             locate(&mut literal, before);
             ensure!(
@@ -140,7 +144,9 @@ fn continuation(rest: &str) -> Option<(&str, &str)> {
 fn has_radix_16(rest: &str) -> bool {
     let after = rest.trim_start_matches('"').trim_start();
     let argument = after.strip_prefix(',').or(after.strip_prefix(".toBigInteger("));
-    argument.and_then(|radix| radix.trim_start().strip_prefix("16")).is_some_and(|end| end.trim_start().starts_with(')'))
+    argument
+        .and_then(|radix| radix.trim_start().strip_prefix("16"))
+        .is_some_and(|end| end.trim_start().starts_with(')'))
 }
 
 fn parse(digits: &str, marked_hex: bool) -> Option<BigUint> {

@@ -46,10 +46,7 @@ fn assemble(literals: &[Literal]) -> Result<Vec<Key>> {
         if could_be_modulus[at] && !named_other {
             moduli.push(literal);
         } else if literal.named_modulus() {
-            bail!(
-                "the number at {} is no RSA modulus: it was cut short or mistyped; copy it again",
-                literal.place()
-            );
+            bail!("the number at {} is no RSA modulus: it was cut short or mistyped; copy it again", literal.place());
         } else if literal.value.bit(0) && (named_other || literal.named_exponent() || literal.typed) {
             exponents.push(literal);
         } else if literal.named_private() || literal.named_exponent() {
@@ -69,7 +66,10 @@ fn assemble(literals: &[Literal]) -> Result<Vec<Key>> {
     }
 
     found.sort_by_key(|(modulus, exponents)| (purpose(modulus), matches!(exponents, Exponents::Public(_))));
-    Ok(found.into_iter().map(|(modulus, exponents)| Key::new(modulus.value.clone(), exponents, modulus.place())).collect())
+    Ok(found
+        .into_iter()
+        .map(|(modulus, exponents)| Key::new(modulus.value.clone(), exponents, modulus.place()))
+        .collect())
 }
 
 /// Two exponents that undo each other under the modulus at `at`, and which literals they are.

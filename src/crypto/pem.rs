@@ -43,7 +43,8 @@ pub fn armoured_keys(text: &str, limit: usize) -> Result<Vec<Key>> {
         let mut body = body.replace("\\n", "").replace("\\r", "");
         body.retain(|c| !c.is_whitespace() && c != '\\');
         let damaged = || format!("the PEM block at line {line} is damaged");
-        let der = Base64::decode_vec(&body.replace("\"+\"", "")).ok().context("it is not Base64").with_context(damaged)?;
+        let der =
+            Base64::decode_vec(&body.replace("\"+\"", "")).ok().context("it is not Base64").with_context(damaged)?;
         keys.push(decode(&der, format!("PEM, line {line}"))?);
     }
     Ok(keys)

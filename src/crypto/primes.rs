@@ -55,7 +55,8 @@ impl Factors {
             let root = squares.take(halvings as usize).take_while(|root| *root != one).last()?;
             Some((root + 1u8).gcd(modulus)).filter(|factor| *factor != one && factor != modulus)
         })?;
-        let q = modulus / &p;
+        let other = modulus / &p;
+        let (p, q) = if p > other { (p, other) } else { (other, p) };
         let (exponent_p, exponent_q) = (private % (&p - 1u8), private % (&q - 1u8));
         let factors = Self { q_inverse: q.modinv(&p)?, exponent_p, exponent_q, p, q };
         // With more than two primes the shortcut is wrong.

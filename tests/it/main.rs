@@ -1,1 +1,2 @@
 //! Tests of the library and the binary as their users meet them.
+mod keys;
