@@ -6,5 +6,6 @@ pub mod crypto;
 pub mod files;
 pub mod import;
 mod os;
+pub mod protocol;
 mod suggest;
 pub mod wire;

@@ -3,9 +3,11 @@
 pub mod base37;
 mod int;
 mod reader;
+mod side;
 pub mod text;
 mod writer;
 
 pub use int::{IntForm, Transform};
 pub use reader::{EndOfData, Reader};
+pub use side::{BySide, Side};
 pub use writer::Writer;

@@ -1,0 +1,200 @@
+//! A revision file and the files that it extends: reads them, merges them, and finds a key's line for an error.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow, bail};
+use toml::de::{DeTable, DeValue};
+use toml::{Table, Value};
+
+use super::{Protocol, builtin};
+use crate::files;
+use crate::suggest::did_you_mean;
+use crate::wire::{Side, text::printable};
+
+const MAX_FILES: usize = 64;
+
+/// Keys whose values are words of the format, in which letter case means nothing.
+const WORD_KEYS: [&str; 10] = ["family", "sets", "privacy", "role", "decoder", "kind", "then", "isaac", "xtea", "info"];
+
+struct File {
+    label: String,
+    text: String,
+    /// Where a relative `extends` starts from. A text that came from no file may not name one.
+    folder: Option<PathBuf>,
+}
+
+pub struct Chain {
+    /// From the user's file down to the base.
+    files: Vec<File>,
+    pub merged: Table,
+}
+
+impl Chain {
+    pub fn from_file(path: &Path) -> Result<Self> {
+        Self::starting_at(File::read(path)?, &path.file_stem().unwrap_or_default().to_string_lossy())
+    }
+
+    pub fn from_text(name: &str, text: &str) -> Result<Self> {
+        Self::starting_at(File { label: name.to_owned(), text: text.to_owned(), folder: None }, name)
+    }
+
+    fn starting_at(first: File, name: &str) -> Result<Self> {
+        let (mut files, mut tables, mut next) = (Vec::new(), Vec::new(), Some(first));
+        while let Some(file) = next {
+            if files.len() == MAX_FILES {
+                bail!("{name} extends more than {MAX_FILES} files in a row. Does one of them extend itself?");
+            }
+            let mut table = file.parse()?;
+            next = table.remove("extends").map(|parent| file.parent(&parent)).transpose()?;
+            files.push(file);
+            tables.push(table);
+        }
+        let mut merged = Table::new();
+        for table in tables.into_iter().rev() {
+            merged.remove("note");
+            merged.insert("name".into(), name.into());
+            extend(&mut merged, table);
+        }
+        Ok(Self { files, merged })
+    }
+
+    /// An error at the first of these keys that a file holds, `offset` bytes into its text if it is a layout.
+    pub fn error(&self, paths: &[&[&str]], offset: Option<usize>, message: &str) -> Error {
+        let found =
+            self.files.iter().find_map(|file| paths.iter().find_map(|path| Some((file, file.locate(path, offset)?))));
+        match found {
+            Some((file, at)) => file.error(at, message),
+            None => anyhow!("{}: {}", self.files[0].label, printable(message)),
+        }
+    }
+}
+
+impl File {
+    fn read(path: &Path) -> Result<Self> {
+        let folder = Some(path.parent().unwrap_or(Path::new("")).to_owned());
+        Ok(Self { label: path.display().to_string(), text: files::read_text(path)?, folder })
+    }
+
+    fn parse(&self) -> Result<Table> {
+        let table: Table = self.text.parse().map_err(|error: toml::de::Error| {
+            let message = format!("{}. A revision file is TOML, with text in quotes.", error.message().trim_end());
+            self.error(error.span().map_or(0, |span| span.start), &message)
+        })?;
+        Ok(normalized(table))
+    }
+
+    fn parent(&self, extends: &Value) -> Result<File> {
+        let name = extends.as_str().map_or_else(|| extends.to_string(), str::to_owned);
+        let path = self.folder.as_ref().map(|folder| folder.join(&name)).filter(|path| path.is_file());
+        match (builtin::text(&name), path) {
+            (Some(text), _) => Ok(File { label: format!("built-in {name}"), text: text.to_owned(), folder: None }),
+            (None, Some(path)) => File::read(&path),
+            (None, None) => {
+                let hint = did_you_mean(&name, Protocol::builtin_names());
+                let message =
+                    format!("`{name}` is neither a built-in revision nor a file.{hint} See `runetap protocol list`.");
+                Err(self.error(self.locate(&["extends"], None).unwrap_or(0), &message))
+            }
+        }
+    }
+
+    fn locate(&self, path: &[&str], offset: Option<usize>) -> Option<usize> {
+        let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
+        let (mut at, mut start, mut value) = (0, 0, &root);
+        for step in path {
+            let (key, inner) = value.as_table()?.iter().find(|(key, _)| key.get_ref().eq_ignore_ascii_case(step))?;
+            (at, start, value) = (key.span().start, inner.span().start, inner.get_ref());
+        }
+        let inside = |offset| Some(start + self.text[start..].find(value.as_str()?)? + offset);
+        Some(offset.and_then(inside).unwrap_or(at))
+    }
+
+    fn error(&self, at: usize, message: &str) -> Error {
+        let (before, after) = self.text.split_at(self.text.floor_char_boundary(at));
+        let (start, end) = (before.rsplit('\n').next().unwrap_or(""), after.lines().next().unwrap_or(""));
+        let start = printable(&start[start.floor_char_boundary(start.len().saturating_sub(80))..]);
+        let end = printable(&end[..end.floor_char_boundary(60)]);
+        let (line, indent) = (before.matches('\n').count() + 1, " ".repeat(start.chars().count()));
+        anyhow!("{}, line {line}: {}\n    {start}{end}\n    {indent}^", self.label, printable(message))
+    }
+}
+
+/// Keys and the format's words in lower case.
+fn normalized(table: Table) -> Table {
+    let entry = |(key, value): (String, Value)| {
+        let key = key.trim().to_ascii_lowercase();
+        let value = match value {
+            Value::Table(table) => Value::Table(normalized(table)),
+            Value::String(word) if WORD_KEYS.contains(&key.as_str()) || key == "rsa" && word.len() <= 4 => {
+                word.trim().to_ascii_lowercase().into()
+            }
+            Value::Boolean(on) if ["rsa", "xtea", "isaac"].contains(&key.as_str()) => {
+                if on { "on" } else { "off" }.into()
+            }
+            value => value,
+        };
+        (key, value)
+    };
+    table.into_iter().map(entry).collect()
+}
+
+fn extend(base: &mut Table, mut file: Table) {
+    let reshuffled = file.remove("reshuffled").is_some_and(|value| value.as_bool() == Some(true));
+    for side in Side::BOTH.map(Side::as_str) {
+        if reshuffled {
+            base.remove(side);
+        }
+        if let Some(Value::Table(packets)) = file.get_mut(side) {
+            *packets = std::mem::take(packets).into_iter().map(|(opcode, entry)| spelled_out(opcode, entry)).collect();
+            forget_replaced(base.get_mut(side), packets);
+        }
+        if let Some(packets) = file.get("named").and_then(|named| named.get(side)?.as_table()) {
+            forget_replaced(base.get_mut("named").and_then(|named| named.get_mut(side)), packets);
+        }
+    }
+    merge(base, file);
+}
+
+/// `37 = "LOGOUT"` and `128 = 11` as tables, with the opcode in plain decimal.
+fn spelled_out(opcode: String, entry: Value) -> (String, Value) {
+    let number = opcode.strip_prefix("0x").map_or_else(|| opcode.parse(), |hex| u16::from_str_radix(hex, 16));
+    let entry = match entry {
+        Value::String(_) => Table::from_iter([("name".into(), entry)]).into(),
+        Value::Integer(_) => Table::from_iter([("size".into(), entry)]).into(),
+        entry => entry,
+    };
+    (number.map_or(opcode, |number| number.to_string()), entry)
+}
+
+fn forget_replaced(inherited: Option<&mut Value>, packets: &Table) {
+    let Some(Value::Table(inherited)) = inherited else { return };
+    for (key, new) in packets {
+        if let (Some(Value::Table(old)), Value::Table(new)) = (inherited.get_mut(key), new) {
+            make_way(old, new);
+        }
+    }
+}
+
+/// Drops what an inherited entry says that the new one makes untrue.
+pub fn make_way(old: &mut Table, new: &Table) {
+    let name = |entry: &Table| entry.get("name").and_then(Value::as_str).map(str::to_ascii_uppercase);
+    if name(old).zip(name(new)).is_some_and(|(old, new)| old != new) {
+        old.retain(|key, _| key == "size");
+    }
+    let resized = old.get("size").zip(new.get("size")).is_some_and(|(old, new)| old != new);
+    if resized || new.contains_key("decoder") {
+        old.remove("fields");
+    }
+    if new.contains_key("fields") {
+        old.remove("decoder");
+    }
+}
+
+pub fn merge(base: &mut Table, file: Table) {
+    for (key, value) in file {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(old)), Value::Table(new)) => merge(old, new),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! Checks the merged tables of a revision file, and turns them into a [`Protocol`].
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use anyhow::{Error, Result};
+use serde::de::DeserializeOwned;
+use toml::Value;
+
+use super::chain::{Chain, make_way, merge};
+use super::layout::Library;
+use super::{Layout, LoginDef, LoginRequest, LoginResponseDef, Marks, PacketDef, Protocol, Sets, Size, Table};
+use crate::suggest::did_you_mean;
+use crate::wire::{BySide, Side};
+
+/// Layouts that the decoder runs by name, so that a mistake in one must stop the load.
+const REQUIRED_LAYOUTS: [&str; 3] = ["js5_hello", "js5_accepted", "login_greeting"];
+
+pub fn compile(chain: &Chain) -> Result<Protocol> {
+    let mut resolved = chain.merged.clone();
+    let named = resolved.remove("named");
+    let mut top = Entry::new(chain, vec![vec![]], chain.merged.clone());
+    top.take::<Value>("named")?;
+    let library = library(&mut top)?;
+    let (wide_opcodes, complete) = (top.take("wide_opcodes")?.unwrap_or(false), top.take("complete")?.unwrap_or(true));
+    let mut tables = BySide([Table::new(false, true), Table::new(wide_opcodes, complete)]);
+    for side in Side::BOTH {
+        let named = named.as_ref().and_then(|named| named.get(side.as_str()));
+        for (opcode, mut entry) in top.child(side.as_str())?.numbered::<u16>("an opcode")? {
+            if opcode > if tables[side].wide_opcodes { 0x7fff } else { 0xff } {
+                return Err(entry.error("", "this opcode is too large for the wire."));
+            }
+            entry.inherit_by_name(side, named);
+            resolved[side.as_str()][opcode.to_string()] = entry.table.clone().into();
+            tables[side].insert(packet(opcode, entry, &library)?);
+        }
+    }
+    let need_base = "Start the file with a line such as `extends = \"751\"`.";
+    let protocol = Protocol {
+        name: top.need("name", "")?,
+        note: top.take("note")?.unwrap_or_default(),
+        family: top.need("family", need_base)?,
+        revision: top.need("revision", "Add the number that the client sends, as in `revision = 751`.")?,
+        varbits: top.need("varbits", need_base)?,
+        reset_keeps: top.take("reset_keeps")?.unwrap_or_default(),
+        pin_interfaces: top.take("pin_interfaces")?.unwrap_or_default(),
+        login: login(top.child("login")?, &library)?,
+        tables,
+        layouts: shared_layouts(&top, &library)?,
+        text: to_text(&resolved),
+    };
+    top.finish().map(|()| protocol)
+}
+
+fn library(top: &mut Entry) -> Result<Library> {
+    let (mut library, mut layouts, mut meanings) = (Library::default(), top.child("layouts")?, top.child("meanings")?);
+    for name in layouts.keys() {
+        library.layouts.insert(name.clone(), layouts.need(&name, "")?);
+    }
+    for name in meanings.keys() {
+        let words: String = meanings.need(&name, "")?;
+        let mut marks = words.split([' ', '@', ',']).filter(|word| !word.is_empty()).map(Marks::parse);
+        let marks = marks.try_fold(Marks::default(), |all, mark| mark.map(|mark| all.within(mark)));
+        library.meanings.insert(name.clone(), marks.map_err(|message| meanings.error(&name, &message))?);
+    }
+    Ok(library)
+}
+
+fn shared_layouts(top: &Entry, library: &Library) -> Result<BTreeMap<String, Layout>> {
+    let entry = Entry::new(top.chain, vec![vec!["layouts".into()]], toml::Table::new());
+    let mut compiled = BTreeMap::new();
+    for (name, source) in &library.layouts {
+        let needs_context =
+            |message: &str| message.starts_with("no earlier field") || message.starts_with("bit fields");
+        match library.compile(source) {
+            Err(error) if needs_context(&error.message) && !REQUIRED_LAYOUTS.contains(&name.as_str()) => {}
+            Err(error) => return Err(entry.syntax_error(name, &error)),
+            Ok(layout) => drop(compiled.insert(name.clone(), layout)),
+        }
+    }
+    match REQUIRED_LAYOUTS.iter().find(|name| !compiled.contains_key(**name)) {
+        Some(name) => {
+            Err(entry.error("", &format!("[layouts] lacks `{name}`. Extend a built-in revision, or add it.")))
+        }
+        None => Ok(compiled),
+    }
+}
+
+fn packet(opcode: u16, mut entry: Entry, library: &Library) -> Result<PacketDef> {
+    let size = entry.need("size", "Give the payload's bytes, or -1 or -2 where a length is sent.")?;
+    let mut packet = PacketDef {
+        opcode,
+        name: entry.take("name")?.filter(|name: &String| !name.is_empty()),
+        size,
+        layout: entry.layout("fields", library)?.or_else(|| (size == Size::Fixed(0)).then(Layout::default)),
+        sets: entry.take("sets")?,
+        variable: None,
+        masked_from: entry.take("masked_from")?,
+        privacy: entry.take("privacy")?,
+        volatile: entry.take("volatile")?.unwrap_or(false),
+        role: entry.take("role")?,
+        decoder: entry.take("decoder")?,
+        inferred: entry.take("inferred")?.unwrap_or(false),
+    };
+    entry.finish()?;
+    if packet.name.iter().flat_map(|name| name.chars()).any(|c| !c.is_ascii_alphanumeric() && c != '_') {
+        return Err(entry.error("name", "a packet's name holds letters, digits and `_` only, as in VARP_SMALL."));
+    }
+    let Some(layout) = &packet.layout else { return Ok(packet) };
+    if let (Size::Fixed(size), Some(sum)) = (size, layout.fixed_size())
+        && sum != usize::from(size)
+    {
+        return Err(
+            entry.error("fields", &format!("these fields take {sum} bytes, but the size is {size}. Correct one."))
+        );
+    }
+    if packet.sets.is_some_and(|sets| sets != Sets::Reset) {
+        let missing = || entry.error("fields", "a packet that sets a variable needs the fields `id` and `value`.");
+        packet.variable = Some(layout.slot("id").zip(layout.slot("value")).ok_or_else(missing)?);
+    }
+    Ok(packet)
+}
+
+fn login(mut login: Entry, library: &Library) -> Result<LoginDef> {
+    let (mut requests, mut responses) = (BTreeMap::new(), BTreeMap::new());
+    let entries = login.child("requests")?;
+    let all = entries.table.clone();
+    for (opcode, mut entry) in entries.numbered("an opcode")? {
+        if let Some(like) = entry.take::<u8>("like")? {
+            let other = all.get(&like.to_string()).ok_or_else(|| entry.error("like", "there is no such request."))?;
+            entry.start_from(other, vec!["login".into(), "requests".into(), like.to_string()]);
+        }
+        let request = LoginRequest {
+            kind: entry.need("kind", "Add `kind = \"world\"` or `\"lobby\"`.")?,
+            reconnect: entry.take("reconnect")?.unwrap_or(false),
+            header: entry.layout("header", library)?.unwrap_or_default(),
+            rsa: entry.layout("rsa", library)?.unwrap_or_default(),
+            details: entry.layout("details", library)?.unwrap_or_default(),
+        };
+        if request.rsa.slot("seed").is_none() {
+            return Err(entry.error("rsa", "the RSA block needs a field `seed:[i32; 4]`."));
+        }
+        entry.finish()?;
+        requests.insert(opcode, request);
+    }
+    for (code, mut entry) in login.child("responses")?.numbered("a response code")? {
+        let response = LoginResponseDef {
+            name: entry.need("name", "Give the code a name.")?,
+            text: entry.take("text")?.unwrap_or_default(),
+            size: entry.take("size")?.unwrap_or(Size::Fixed(0)),
+            overstates: entry.take("overstates")?.unwrap_or(0),
+            masked_from: entry.take("masked_from")?,
+            then: entry.take("then")?.unwrap_or_default(),
+            fields: entry.layout("fields", library)?.unwrap_or_default(),
+            lobby_fields: entry.layout("lobby_fields", library)?,
+        };
+        entry.finish()?;
+        responses.insert(code, response);
+    }
+    let mut switch = |key| login.take(key).map(Option::unwrap_or_default);
+    let definition =
+        LoginDef { rsa: switch("rsa")?, xtea: switch("xtea")?, isaac: switch("isaac")?, requests, responses };
+    login.finish().map(|()| definition)
+}
+
+/// A table whose keys are taken one by one, so that those left over can be reported as misspelt.
+struct Entry<'a> {
+    chain: &'a Chain,
+    /// Where in the files its keys may have been written.
+    homes: Vec<Vec<String>>,
+    table: toml::Table,
+    asked: Vec<String>,
+}
+
+impl<'a> Entry<'a> {
+    fn new(chain: &'a Chain, homes: Vec<Vec<String>>, table: toml::Table) -> Self {
+        Self { chain, homes, table, asked: Vec::new() }
+    }
+
+    fn keys(&self) -> Vec<String> {
+        self.table.keys().cloned().collect()
+    }
+
+    fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>> {
+        self.asked.push(key.to_owned());
+        let value = self.table.remove(key).map(Value::try_into).transpose();
+        value.map_err(|error| self.error(key, &format!("`{key}`: {}.", error.message().replace("variant", "value"))))
+    }
+
+    fn need<T: DeserializeOwned>(&mut self, key: &str, fix: &str) -> Result<T> {
+        self.take(key)?.ok_or_else(|| match self.table.keys().find(|other| !did_you_mean(other, [key]).is_empty()) {
+            Some(misspelt) => self.error(misspelt, &format!("`{key}` is missing.{}", did_you_mean(misspelt, [key]))),
+            None => self.error("", &format!("`{key}` is missing. {fix}")),
+        })
+    }
+
+    fn child(&mut self, key: &str) -> Result<Self> {
+        self.asked.push(key.to_owned());
+        let homes = vec![[&self.homes[0][..], &[key.to_owned()]].concat()];
+        match self.table.remove(key) {
+            Some(Value::Table(table)) => Ok(Self::new(self.chain, homes, table)),
+            Some(_) => {
+                Err(self.error(key, &format!("`{key}` must be a table, as in `{key} = {{ ... }}` or `[{key}]`.")))
+            }
+            None => Ok(Self::new(self.chain, homes, toml::Table::new())),
+        }
+    }
+
+    fn numbered<N: std::str::FromStr + ToString>(mut self, what: &str) -> Result<Vec<(N, Self)>> {
+        let keys = self.keys();
+        let entry = |key: String| match key.parse::<N>() {
+            Ok(number) if number.to_string() == key => Ok((number, self.child(&key)?)),
+            _ => Err(self.error(&key, &format!("`{key}` is not {what}. Top-level keys go above the first [table]."))),
+        };
+        keys.into_iter().map(entry).collect()
+    }
+
+    fn inherit_by_name(&mut self, side: Side, named: Option<&Value>) {
+        let Some(name) = self.table.get("name").and_then(Value::as_str).map(str::to_ascii_lowercase) else { return };
+        if let Some(shared) = named.and_then(|named| named.get(&name)) {
+            self.start_from(shared, vec!["named".into(), side.to_string(), name]);
+        }
+    }
+
+    fn start_from(&mut self, other: &Value, home: Vec<String>) {
+        let mut table = other.as_table().cloned().unwrap_or_default();
+        make_way(&mut table, &self.table);
+        merge(&mut table, std::mem::take(&mut self.table));
+        self.table = table;
+        self.homes.push(home);
+    }
+
+    fn layout(&mut self, key: &str, library: &Library) -> Result<Option<Layout>> {
+        let source = self.take::<String>(key)?;
+        source.map(|source| library.compile(&source).map_err(|error| self.syntax_error(key, &error))).transpose()
+    }
+
+    fn finish(&self) -> Result<()> {
+        let Some(key) = self.table.keys().next() else { return Ok(()) };
+        let hint = did_you_mean(key, self.asked.iter().map(String::as_str).chain(["extends", "reshuffled"]));
+        let hint = if hint.is_empty() { format!(" These are: {}.", self.asked.join(", ")) } else { hint };
+        Err(self.error(key, &format!("`{key}` is not a key here.{hint}")))
+    }
+
+    fn syntax_error(&self, key: &str, error: &super::layout::SyntaxError) -> Error {
+        match &error.within {
+            Some(shared) => self.chain.error(&[&["layouts", shared]], Some(error.offset), &error.message),
+            None => self.error_inside(key, Some(error.offset), &error.message),
+        }
+    }
+
+    fn error(&self, key: &str, message: &str) -> Error {
+        self.error_inside(key, None, message)
+    }
+
+    /// At the key where a file has it, else at the entry.
+    fn error_inside(&self, key: &str, offset: Option<usize>, message: &str) -> Error {
+        let homes = self.homes.iter().map(|home| home.iter().map(String::as_str).collect::<Vec<_>>());
+        let keyed = homes.clone().map(|home| [&home[..], &[key]].concat());
+        let paths: Vec<_> = keyed.chain(homes).filter(|path| !path.is_empty()).collect();
+        self.chain.error(&paths.iter().map(Vec::as_slice).collect::<Vec<_>>(), offset, message)
+    }
+}
+
+/// One line for each opcode, in their order.
+fn to_text(resolved: &toml::Table) -> String {
+    fn section(text: &mut String, path: &str, table: &toml::Table) {
+        let is_section = |key: &str, value: &Value| value.is_table() && key.parse::<u16>().is_err();
+        let mut rows: Vec<_> = table.iter().collect();
+        rows.sort_by_key(|(key, value)| (is_section(key, value), key.parse::<u16>().ok()));
+        for (key, value) in rows {
+            let plain = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !key.is_empty();
+            let key = if plain { key.clone() } else { Value::from(key.as_str()).to_string() };
+            match value {
+                Value::Table(inner) if is_section(&key, value) => {
+                    let _ = writeln!(text, "\n[{path}{key}]");
+                    section(text, &format!("{path}{key}."), inner);
+                }
+                Value::Table(inner) => {
+                    let mut pairs: Vec<_> = inner.iter().collect();
+                    pairs.sort_by_key(|(key, _)| (*key != "name", *key != "size", *key == "fields"));
+                    let pairs: Vec<_> = pairs.iter().map(|(key, value)| format!("{key} = {value}")).collect();
+                    let _ = writeln!(text, "{key} = {{ {} }}", pairs.join(", "));
+                }
+                _ => drop(writeln!(text, "{key} = {value}")),
+            }
+        }
+    }
+    let mut text = String::new();
+    section(&mut text, "", resolved);
+    text
+}

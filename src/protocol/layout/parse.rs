@@ -1,0 +1,421 @@
+//! Compiles a layout's text: names become slots, and `use` is expanded in place.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use super::expr::{Expr, OPERATORS};
+use super::tokens::{Token, tokens};
+use super::{Count, Group, Item, Kind, Layout, Marks, Privacy, Scalar, Shape, Slot};
+use crate::suggest::did_you_mean;
+use crate::wire::text;
+
+const MAX_DEPTH: usize = 32;
+/// With every `use` expanded.
+const MAX_TOKENS: usize = 200_000;
+const MAX_OPERATORS: usize = 256;
+
+/// What a revision's layouts share.
+#[derive(Clone, Debug, Default)]
+pub struct Library {
+    pub layouts: BTreeMap<String, String>,
+    pub meanings: BTreeMap<String, Marks>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct SyntaxError {
+    pub message: String,
+    /// The shared layout in whose text the mistake is, if not in the text given.
+    pub within: Option<String>,
+    pub offset: usize,
+}
+
+type Result<T> = std::result::Result<T, SyntaxError>;
+
+impl Library {
+    pub fn compile(&self, source: &str) -> Result<Layout> {
+        let mut parser = Parser { library: self, input: Input::new(source, None), state: State::default() };
+        let items = parser.whole()?;
+        let State { visible, slot_count, privacy, .. } = parser.state;
+        let top = visible.into_iter().map(|(name, slot)| (name.to_owned(), slot)).collect();
+        Ok(Layout { items, slot_count, top, privacy })
+    }
+}
+
+impl FromStr for Layout {
+    type Err = SyntaxError;
+
+    fn from_str(source: &str) -> Result<Self> {
+        Library::default().compile(source)
+    }
+}
+
+struct Input<'a> {
+    tokens: Vec<(usize, Token<'a>)>,
+    at: usize,
+    name: Option<&'a str>,
+}
+
+impl<'a> Input<'a> {
+    fn new(source: &'a str, name: Option<&'a str>) -> Self {
+        Self { tokens: tokens(source), at: 0, name }
+    }
+}
+
+#[derive(Default)]
+struct State<'a> {
+    /// The fields that an expression may name, the innermost group's last.
+    visible: Vec<(&'a str, Slot)>,
+    /// Where the innermost group's fields start in `visible`.
+    scope: usize,
+    /// The fields of that group on the path through its branches to here.
+    on_path: Vec<&'a str>,
+    slot_count: usize,
+    privacy: Option<Privacy>,
+    in_bits: bool,
+    depth: usize,
+    tokens_used: usize,
+}
+
+struct Parser<'a> {
+    library: &'a Library,
+    input: Input<'a>,
+    state: State<'a>,
+}
+
+impl<'a> Parser<'a> {
+    fn ahead(&self, count: usize) -> Token<'a> {
+        self.input.tokens.get(self.input.at + count).map_or(Token::End, |&(_, token)| token)
+    }
+
+    fn eat(&mut self, wanted: &str) -> bool {
+        let found = matches!(self.ahead(0), Token::Word(text) | Token::Sign(text) if text.eq_ignore_ascii_case(wanted));
+        self.input.at += usize::from(found);
+        found
+    }
+
+    fn expect(&mut self, wanted: &str) -> Result<()> {
+        if self.eat(wanted) { Ok(()) } else { self.fail(format!("expected `{wanted}` here.")) }
+    }
+
+    fn word(&mut self, wanted: &str) -> Result<&'a str> {
+        let Token::Word(word) = self.ahead(0) else { return self.fail(format!("expected {wanted} here.")) };
+        self.input.at += 1;
+        Ok(word)
+    }
+
+    fn fail<T>(&self, message: impl Into<String>) -> Result<T> {
+        let offset = self.input.tokens[self.input.at.min(self.input.tokens.len() - 1)].0;
+        Err(SyntaxError { message: message.into(), within: self.input.name.map(str::to_owned), offset })
+    }
+
+    fn fail_at_last<T>(&mut self, message: impl Into<String>) -> Result<T> {
+        self.input.at -= 1;
+        self.fail(message)
+    }
+
+    fn deeper<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.state.depth == MAX_DEPTH {
+            return self.fail(format!("this nests more than {MAX_DEPTH} deep. Does a layout use itself?"));
+        }
+        self.state.depth += 1;
+        let parsed = parse(self);
+        self.state.depth -= 1;
+        parsed
+    }
+
+    fn whole(&mut self) -> Result<Vec<Item>> {
+        self.state.tokens_used += self.input.tokens.len();
+        if self.state.tokens_used > MAX_TOKENS {
+            return self.fail(format!("the layout is longer than {MAX_TOKENS} words with every `use` expanded."));
+        }
+        let items = self.items()?;
+        if self.ahead(0) == Token::End { Ok(items) } else { self.fail("this `}` closes nothing.") }
+    }
+
+    fn items(&mut self) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        while !matches!(self.ahead(0), Token::End | Token::Sign("}")) {
+            match self.ahead(1) {
+                Token::Sign(":") => items.push(self.field()?),
+                Token::Sign("=") => items.push(self.derived()?),
+                _ if self.eat("if") => items.push(self.condition()?),
+                _ if self.eat("match") => items.push(self.choice()?),
+                _ if self.eat("use") => items.extend(self.deeper(Self::shared)?),
+                _ if self.eat("bits") => {
+                    let before = std::mem::replace(&mut self.state.in_bits, true);
+                    items.push(Item::Bits(self.braced()?));
+                    self.state.in_bits = before;
+                }
+                _ if self.eat(",") => {}
+                _ => return self.fail("expected a field such as `id:u16` here, or `if`, `match`, `bits` or `use`."),
+            }
+        }
+        Ok(items)
+    }
+
+    fn braced(&mut self) -> Result<Vec<Item>> {
+        self.expect("{")?;
+        let items = self.deeper(Self::items)?;
+        self.expect("}").map(|()| items)
+    }
+
+    /// One of several alternatives, which may reuse each other's field names.
+    fn branch(&mut self) -> Result<Vec<Item>> {
+        let before = self.state.on_path.len();
+        let items = self.braced();
+        self.state.on_path.truncate(before);
+        items
+    }
+
+    fn shared(&mut self) -> Result<Vec<Item>> {
+        let name = self.word("a layout's name")?;
+        let Some(source) = self.library.layouts.get(&name.to_ascii_lowercase()) else {
+            let hint = did_you_mean(name, self.library.layouts.keys().map(String::as_str));
+            return self.fail_at_last(format!("[layouts] has no `{name}`.{hint}"));
+        };
+        let outer = std::mem::replace(&mut self.input, Input::new(source, Some(name)));
+        let items = self.whole();
+        self.input = outer;
+        items
+    }
+
+    fn new_name(&mut self) -> Result<&'a str> {
+        let name = self.word("a field's name")?;
+        if !name.starts_with('_') && self.state.on_path.contains(&name) {
+            return self.fail_at_last(format!("there is a field `{name}` already. Give this one another name."));
+        }
+        self.state.on_path.push(name);
+        self.input.at += 1;
+        Ok(name)
+    }
+
+    /// Hidden values keep their slot in inner groups, so that a list can count or accumulate.
+    fn declare(&mut self, name: &'a str) -> Slot {
+        let state = &mut self.state;
+        let from = if name.starts_with('_') { 0 } else { state.scope };
+        if let Some(&(_, slot)) = state.visible[from..].iter().rfind(|(known, _)| *known == name) {
+            return slot;
+        }
+        state.visible.push((name, Slot(state.slot_count)));
+        state.slot_count += 1;
+        Slot(state.slot_count - 1)
+    }
+
+    fn find(&self, name: &str) -> Option<Slot> {
+        self.state.visible.iter().rfind(|(known, _)| *known == name).map(|&(_, slot)| slot)
+    }
+
+    fn earlier_field(&mut self) -> Result<Slot> {
+        let name = self.word("a number or an earlier field")?;
+        self.find(name).map(Ok).unwrap_or_else(|| {
+            let hint = did_you_mean(name, self.state.visible.iter().map(|(known, _)| *known));
+            self.fail_at_last(format!("no earlier field is called `{name}`.{hint}"))
+        })
+    }
+
+    fn field(&mut self) -> Result<Item> {
+        let name = self.new_name()?;
+        let mut shape = self.shape()?;
+        shape.marks = self.with_meaning_of(name, shape.marks);
+        Ok(Item::Field { name: name.to_owned(), slot: self.declare(name), shape })
+    }
+
+    fn with_meaning_of(&mut self, name: &str, own: Marks) -> Marks {
+        let marks = own.within(self.library.meanings.get(name).copied().unwrap_or_default());
+        self.state.privacy = self.state.privacy.max(marks.privacy);
+        marks
+    }
+
+    fn derived(&mut self) -> Result<Item> {
+        let name = self.new_name()?;
+        if let Token::Text(label) = self.ahead(0) {
+            self.input.at += 1;
+            return Ok(Item::Label { name: name.to_owned(), text: text::encode(label).into_owned() });
+        }
+        let (value, marks) = (self.expr()?, self.marks()?);
+        let marks = self.with_meaning_of(name, marks);
+        Ok(Item::Derived { name: name.to_owned(), slot: self.declare(name), value, marks })
+    }
+
+    fn condition(&mut self) -> Result<Item> {
+        let (condition, then) = (self.expr()?, self.branch()?);
+        let otherwise = match self.eat("else") {
+            true if self.eat("if") => vec![self.deeper(Self::condition)?],
+            true => self.branch()?,
+            false => Vec::new(),
+        };
+        Ok(Item::If { condition, then, otherwise })
+    }
+
+    fn choice(&mut self) -> Result<Item> {
+        let name = if let Token::Word(word) = self.ahead(0) { word } else { "the value" }.to_owned();
+        let (on, mut arms, mut otherwise) = (self.expr()?, Vec::new(), None);
+        self.expect("{")?;
+        while !self.eat("}") {
+            if self.eat("_") {
+                otherwise = Some(self.branch()?);
+                continue;
+            }
+            let mut values = vec![self.number()?];
+            while self.eat(",") {
+                values.push(self.number()?);
+            }
+            arms.push((values, self.branch()?));
+        }
+        Ok(Item::Match { name, on, arms, otherwise })
+    }
+
+    fn number(&mut self) -> Result<i64> {
+        let sign = if self.eat("-") { -1 } else { 1 };
+        let Token::Number(number) = self.ahead(0) else { return self.fail("expected a number here.") };
+        self.input.at += 1;
+        Ok(sign * number)
+    }
+
+    fn shape(&mut self) -> Result<Shape> {
+        Ok(Shape { kind: self.kind()?, marks: self.marks()? })
+    }
+
+    fn marks(&mut self) -> Result<Marks> {
+        let mut marks = Marks::default();
+        while self.eat("@") {
+            let word = self.word("a mark such as `secret`")?;
+            marks = marks.within(Marks::parse(word).or_else(|message| self.fail_at_last(message))?);
+        }
+        self.state.privacy = self.state.privacy.max(marks.privacy);
+        Ok(marks)
+    }
+
+    fn kind(&mut self) -> Result<Kind> {
+        if self.ahead(0) == Token::Sign("{") {
+            return self.group().map(Kind::Group);
+        } else if self.eat("[") {
+            return self.deeper(Self::list);
+        } else if self.eat("rest") {
+            return Ok(Kind::Bytes(Count::ToEnd));
+        } else if self.eat("bytes") {
+            let count = self.expect("(").and_then(|()| self.count())?;
+            return self.expect(")").map(|()| Kind::Bytes(count));
+        } else if self.eat("block") {
+            return self.block();
+        }
+        let word = self.word("a type such as `u16`")?;
+        match Scalar::parse(word) {
+            Some(Scalar::Bits { .. }) if !self.state.in_bits => self.fail_at_last("bit fields go inside `bits { }`."),
+            Some(scalar) => Ok(Kind::Scalar(scalar)),
+            None => self.fail_at_last(format!("`{word}` is not a type.{}", did_you_mean(word, Scalar::examples()))),
+        }
+    }
+
+    fn group(&mut self) -> Result<Group> {
+        let (first, visible) = (self.state.slot_count, self.state.visible.len());
+        let outer = (std::mem::replace(&mut self.state.scope, visible), std::mem::take(&mut self.state.on_path));
+        let items = self.braced()?;
+        (self.state.scope, self.state.on_path) = outer;
+        self.state.visible.truncate(visible);
+        Ok(Group { items, slots: first..self.state.slot_count })
+    }
+
+    fn block(&mut self) -> Result<Kind> {
+        let count = self.expect("(").and_then(|()| self.count())?;
+        let (mut reversed, mut add) = (false, false);
+        while self.eat(",") {
+            match self.word("`reversed` or `add`")? {
+                "reversed" => reversed = true,
+                "add" => add = true,
+                _ => return self.fail_at_last("expected `reversed` or `add` here."),
+            }
+        }
+        self.expect(")")?;
+        Ok(Kind::Block { count, reversed, add, group: self.group()? })
+    }
+
+    fn list(&mut self) -> Result<Kind> {
+        // The item may name the letter of `each`, which is written after it.
+        let letter = self.letter_ahead().map(|name| self.declare(name));
+        let item = Box::new(self.shape()?);
+        self.expect(";")?;
+        let count = match letter {
+            Some(letter) => {
+                self.input.at += 2;
+                self.expect("in")?;
+                Count::Each { letter, of: self.earlier_field()?, reversed: self.eat("reversed") }
+            }
+            None if self.eat("while") => Count::While(self.expr()?),
+            None => self.count()?,
+        };
+        self.expect("]").map(|()| Kind::List(item, count))
+    }
+
+    fn letter_ahead(&self) -> Option<&'a str> {
+        let (mut at, mut open) = (0, 0);
+        loop {
+            match (self.ahead(at), self.ahead(at + 1), self.ahead(at + 2)) {
+                (Token::Sign(";"), Token::Word("each"), Token::Word(letter)) if open == 0 => return Some(letter),
+                (Token::Sign(";"), ..) if open == 0 => return None,
+                (Token::Sign("["), ..) => open += 1,
+                (Token::Sign("]"), ..) => open -= 1,
+                (Token::End, ..) => return None,
+                _ => {}
+            }
+            at += 1;
+        }
+    }
+
+    fn count(&mut self) -> Result<Count> {
+        if let Token::Word(word) = self.ahead(0)
+            && self.find(word).is_none()
+            && let Some(scalar) = Scalar::parse(word).filter(|scalar| !scalar.is_text())
+        {
+            self.input.at += 1;
+            return Ok(Count::Prefix(scalar));
+        }
+        if self.eat("*") { Ok(Count::ToEnd) } else { self.expr().map(Count::Given) }
+    }
+
+    fn expr(&mut self) -> Result<Expr> {
+        self.operation(0, &mut 0)
+    }
+
+    fn operation(&mut self, above: u8, operators: &mut usize) -> Result<Expr> {
+        let mut left = self.operand(operators)?;
+        while let Some(&(_, precedence, operator)) =
+            OPERATORS.iter().find(|&&(sign, precedence, _)| precedence > above && self.ahead(0) == Token::Sign(sign))
+        {
+            *operators += 1;
+            if *operators > MAX_OPERATORS {
+                return self.fail(format!("an expression may hold {MAX_OPERATORS} operators."));
+            }
+            self.input.at += 1;
+            left = Expr::Binary(operator, Box::new((left, self.operation(precedence, operators)?)));
+        }
+        Ok(left)
+    }
+
+    fn operand(&mut self, operators: &mut usize) -> Result<Expr> {
+        for (sign, operator) in [("-", i64::wrapping_sub as fn(_, _) -> _), ("!", |zero, value| (zero == value).into())]
+        {
+            if self.eat(sign) {
+                let operand = self.deeper(|parser| parser.operand(operators))?;
+                return Ok(Expr::Binary(operator, Box::new((Expr::Number(0), operand))));
+            }
+        }
+        if matches!(self.ahead(0), Token::Number(_)) {
+            self.number().map(Expr::Number)
+        } else if self.eat("(") {
+            let inner = self.deeper(|parser| parser.operation(0, operators))?;
+            self.expect(")").map(|()| inner)
+        } else if self.eat("left") {
+            Ok(if self.state.in_bits { Expr::BitsLeft } else { Expr::BytesLeft })
+        } else if self.eat("peek") {
+            let count = self.expect("(").and_then(|()| self.number())?;
+            if !(1..=32).contains(&count) {
+                return self.fail_at_last("`peek` takes 1 to 32 bits.");
+            }
+            self.expect(")").map(|()| Expr::Peek(count as u32))
+        } else {
+            self.earlier_field().map(Expr::Field)
+        }
+    }
+}

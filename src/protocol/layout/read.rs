@@ -1,0 +1,379 @@
+//! Runs a layout over bytes, and tells a visitor each value with its place.
+
+use std::fmt;
+use std::ops::{Index, Range};
+
+use super::{Count, Expr, Group, Item, Kind, Layout, Marks, Scalar, Shape, Slot};
+use crate::wire::{EndOfData, Reader};
+
+/// In one run. Items that take no bytes could otherwise go on for ever.
+pub(super) const MAX_LIST_ITEMS: usize = 1 << 19;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaf<'a> {
+    Int(i64),
+    Unsigned(u64),
+    /// Windows-1252.
+    Text(&'a [u8]),
+    Bytes(&'a [u8]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nest {
+    Group,
+    List,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Place<'a> {
+    /// Empty for an item of a list.
+    pub name: &'a str,
+    pub marks: Marks,
+    pub scalar: Option<Scalar>,
+    /// Empty for a derived value, and for a group or list, whose end comes with its `close`.
+    pub bits: Range<usize>,
+}
+
+/// Every `open` gets its `close`, also when the bytes do not fit.
+pub trait Visitor {
+    fn leaf(&mut self, _place: Place, _value: Leaf) {}
+    fn open(&mut self, _place: Place, _nest: Nest) {}
+    fn close(&mut self, _nest: Nest, _end_bit: usize) {}
+}
+
+/// Only checks that the bytes fit.
+impl Visitor for () {}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Problem {
+    /// More bytes would have helped.
+    EndOfData,
+    UnreadBytes(usize),
+    UnexpectedValue(i64),
+    Other(&'static str),
+}
+
+/// Why and where bytes do not fit their layout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mismatch {
+    pub problem: Problem,
+    /// The innermost field, if any.
+    pub field: String,
+    pub bit: usize,
+}
+
+impl Mismatch {
+    pub fn new(problem: Problem, bit: usize) -> Self {
+        Self { problem, field: String::new(), bit }
+    }
+
+    /// `Ok` if the reader has nothing left.
+    pub fn unless_used_up(reader: &Reader) -> Result<(), Self> {
+        match reader.remaining().len() {
+            0 => Ok(()),
+            left => Err(Self::new(Problem::UnreadBytes(left), reader.position() * 8)),
+        }
+    }
+
+    #[cold]
+    fn inside(mut self, field: &str) -> Self {
+        if self.field.is_empty() {
+            self.field = field.to_owned();
+        }
+        self
+    }
+}
+
+/// Never shows a value, which could be a secret.
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let field = if self.field.is_empty() { "the layout".into() } else { format!("`{}`", self.field) };
+        match self.problem {
+            Problem::EndOfData => write!(f, "{field} runs past the end"),
+            Problem::UnreadBytes(1) => write!(f, "{field} leaves 1 byte unread"),
+            Problem::UnreadBytes(count) => write!(f, "{field} leaves {count} bytes unread"),
+            Problem::UnexpectedValue(_) => write!(f, "{field} has a value that the layout has no case for"),
+            Problem::Other(what) if self.field.is_empty() => f.write_str(what),
+            Problem::Other(what) => write!(f, "{field}: {what}"),
+        }?;
+        write!(f, " (byte {}, bit {})", self.bit / 8, self.bit)
+    }
+}
+
+impl std::error::Error for Mismatch {}
+
+/// The numbers of the last run's fields; for a text or list, its length. Reuse one to avoid allocating.
+#[derive(Clone, Debug, Default)]
+pub struct Slots {
+    pub(super) numbers: Vec<i64>,
+    /// Where each text field's bytes start in `letters`, for `each`.
+    starts: Vec<usize>,
+    letters: Vec<u8>,
+}
+
+impl Slots {
+    #[inline]
+    pub(super) fn reset(&mut self, count: usize) {
+        self.numbers.clear();
+        self.numbers.resize(count, 0);
+        self.letters.clear();
+    }
+
+    pub(super) fn set_text(&mut self, slot: Slot, text: &[u8]) {
+        self.starts.resize(self.starts.len().max(slot.0 + 1), 0);
+        (self.starts[slot.0], self.numbers[slot.0]) = (self.letters.len(), text.len() as i64);
+        self.letters.extend_from_slice(text);
+    }
+
+    pub(super) fn load_letter(&mut self, letter: Slot, of: Slot, index: usize, reversed: bool) {
+        let index = if reversed { (self[of] as usize).wrapping_sub(index + 1) } else { index };
+        let found = self.starts.get(of.0).and_then(|start| self.letters.get(start.wrapping_add(index)));
+        self.numbers[letter.0] = found.map_or(0, |&letter| letter.into());
+    }
+}
+
+impl Index<Slot> for Slots {
+    type Output = i64;
+
+    fn index(&self, slot: Slot) -> &i64 {
+        &self.numbers[slot.0]
+    }
+}
+
+impl Layout {
+    /// Reads from where the reader stands, and leaves it after the last field that fitted.
+    #[inline]
+    pub fn read<V: Visitor + ?Sized>(
+        &self,
+        reader: &mut Reader,
+        slots: &mut Slots,
+        visitor: &mut V,
+    ) -> Result<(), Mismatch> {
+        slots.reset(self.slot_count);
+        let mut run = Run { slots, visitor, origin: Origin::Offset(0), items_left: MAX_LIST_ITEMS };
+        run.items(&self.items, reader, Marks::default())
+    }
+
+    /// Reads a payload, which must be used up.
+    #[inline]
+    pub fn read_all<V: Visitor + ?Sized>(
+        &self,
+        payload: &[u8],
+        slots: &mut Slots,
+        visitor: &mut V,
+    ) -> Result<(), Mismatch> {
+        let mut reader = Reader::new(payload);
+        self.read(&mut reader, slots, visitor)?;
+        Mismatch::unless_used_up(&reader)
+    }
+}
+
+/// How a block's own bit positions map to the payload's.
+#[derive(Clone)]
+enum Origin {
+    Offset(usize),
+    /// In a scrambled block, every field is placed at the whole block.
+    Whole(Range<usize>),
+}
+
+struct Run<'a, V: ?Sized> {
+    slots: &'a mut Slots,
+    visitor: &'a mut V,
+    origin: Origin,
+    items_left: usize,
+}
+
+impl<V: Visitor + ?Sized> Run<'_, V> {
+    #[inline]
+    fn placed(&self, bits: Range<usize>) -> Range<usize> {
+        match &self.origin {
+            Origin::Offset(offset) => bits.start + offset..bits.end + offset,
+            Origin::Whole(block) => block.clone(),
+        }
+    }
+
+    fn here(&self, reader: &Reader) -> Range<usize> {
+        self.placed(reader.bit_position()..reader.bit_position())
+    }
+
+    #[cold]
+    fn mismatch(&self, problem: Problem, reader: &Reader) -> Mismatch {
+        Mismatch::new(problem, self.here(reader).start)
+    }
+
+    fn eval(&self, expr: &Expr, reader: &Reader) -> i64 {
+        expr.eval(&self.slots.numbers, Some(reader)).unwrap_or(0)
+    }
+
+    fn items(&mut self, items: &[Item], reader: &mut Reader, outer: Marks) -> Result<(), Mismatch> {
+        for item in items {
+            match item {
+                Item::Field { name, slot, shape } => {
+                    self.shape(name, Some(*slot), shape, reader, outer).map_err(|mismatch| mismatch.inside(name))?;
+                }
+                Item::Derived { name, slot, value, marks } => {
+                    self.slots.numbers[slot.0] = self.eval(value, reader);
+                    if !name.starts_with('_') {
+                        let place = Place { name, marks: marks.within(outer), scalar: None, bits: self.here(reader) };
+                        self.visitor.leaf(place, Leaf::Int(self.slots[*slot]));
+                    }
+                }
+                Item::Label { name, text } => {
+                    self.visitor.leaf(Place { name, bits: self.here(reader), ..Place::default() }, Leaf::Text(text));
+                }
+                Item::If { condition, then, otherwise } => {
+                    self.items(if self.eval(condition, reader) != 0 { then } else { otherwise }, reader, outer)?;
+                }
+                Item::Match { name, on, arms, otherwise } => {
+                    let value = self.eval(on, reader);
+                    let arm = arms.iter().find(|(values, _)| values.contains(&value)).map(|(_, items)| items);
+                    let unexpected = || self.mismatch(Problem::UnexpectedValue(value), reader).inside(name);
+                    self.items(arm.or(otherwise.as_ref()).ok_or_else(unexpected)?, reader, outer)?;
+                }
+                Item::Bits(items) => {
+                    self.items(items, reader, outer)?;
+                    reader.align();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn shape(
+        &mut self,
+        name: &str,
+        slot: Option<Slot>,
+        shape: &Shape,
+        reader: &mut Reader,
+        outer: Marks,
+    ) -> Result<(), Mismatch> {
+        let marks = shape.marks.within(outer);
+        let (start, value, scalar) = match &shape.kind {
+            Kind::Scalar(scalar) => {
+                let start = reader.bit_position();
+                let value = scalar.read(reader).map_err(|EndOfData| self.mismatch(Problem::EndOfData, reader))?;
+                (start, value, Some(*scalar))
+            }
+            Kind::Bytes(count) => {
+                let bytes = self.bytes(count, reader)?;
+                (reader.bit_position() - bytes.len() * 8, Leaf::Bytes(bytes), None)
+            }
+            kind => {
+                return self.nested(Place { name, marks, scalar: None, bits: self.here(reader) }, slot, kind, reader);
+            }
+        };
+        match (slot, value) {
+            (None, _) => {}
+            (Some(slot), Leaf::Int(number)) => self.slots.numbers[slot.0] = number,
+            (Some(slot), Leaf::Unsigned(number)) => self.slots.numbers[slot.0] = number as i64,
+            (Some(slot), Leaf::Bytes(bytes)) => self.slots.numbers[slot.0] = bytes.len() as i64,
+            (Some(slot), Leaf::Text(text)) => self.slots.set_text(slot, text),
+        }
+        self.visitor.leaf(Place { name, marks, scalar, bits: self.placed(start..reader.bit_position()) }, value);
+        Ok(())
+    }
+
+    fn nested(&mut self, place: Place, slot: Option<Slot>, kind: &Kind, reader: &mut Reader) -> Result<(), Mismatch> {
+        let (marks, nest) = (place.marks, if matches!(kind, Kind::List(..)) { Nest::List } else { Nest::Group });
+        self.visitor.open(place, nest);
+        let result = match kind {
+            Kind::Group(group) => self.group(group, reader, marks),
+            Kind::Block { count, reversed, add, group } => self.block(count, *reversed, *add, group, reader, marks),
+            Kind::List(item, count) => self.list(item, count, reader, marks).map(|length| {
+                if let Some(slot) = slot {
+                    self.slots.numbers[slot.0] = length as i64;
+                }
+            }),
+            Kind::Scalar(_) | Kind::Bytes(_) => Ok(()),
+        };
+        self.visitor.close(nest, self.here(reader).end);
+        result
+    }
+
+    fn group(&mut self, group: &Group, reader: &mut Reader, marks: Marks) -> Result<(), Mismatch> {
+        self.slots.numbers[group.slots.clone()].fill(0);
+        self.items(&group.items, reader, marks)
+    }
+
+    /// `None` if the data decides as it goes.
+    fn count(&self, count: &Count, reader: &mut Reader) -> Result<Option<usize>, Mismatch> {
+        let count = match count {
+            Count::Prefix(scalar) => match scalar.read(reader) {
+                Ok(Leaf::Int(count)) => count,
+                Ok(Leaf::Unsigned(count)) => count as i64,
+                _ => return Err(self.mismatch(Problem::EndOfData, reader)),
+            },
+            Count::Given(expr) => self.eval(expr, reader),
+            Count::Each { of, .. } => self.slots[*of],
+            Count::ToEnd | Count::While(_) => return Ok(None),
+        };
+        usize::try_from(count).map(Some).map_err(|_| self.mismatch(Problem::Other("the count is negative"), reader))
+    }
+
+    fn bytes<'a>(&self, count: &Count, reader: &mut Reader<'a>) -> Result<&'a [u8], Mismatch> {
+        let count = self.count(count, reader)?.unwrap_or(reader.remaining().len());
+        reader.bytes(count).map_err(|EndOfData| self.mismatch(Problem::EndOfData, reader))
+    }
+
+    fn list(&mut self, item: &Shape, count: &Count, reader: &mut Reader, marks: Marks) -> Result<usize, Mismatch> {
+        let length = self.count(count, reader)?;
+        for index in 0.. {
+            let more = match count {
+                Count::ToEnd => !reader.remaining().is_empty(),
+                Count::While(condition) => self.eval(condition, reader) != 0,
+                _ => Some(index) < length,
+            };
+            if !more {
+                return Ok(index);
+            } else if self.items_left == 0 {
+                break;
+            } else if let &Count::Each { letter, of, reversed } = count {
+                self.slots.load_letter(letter, of, index, reversed);
+            }
+            self.items_left -= 1;
+            self.shape("", None, item, reader, marks)?;
+        }
+        Err(self.mismatch(Problem::Other("the list does not end"), reader))
+    }
+
+    fn block(
+        &mut self,
+        count: &Count,
+        reversed: bool,
+        add: bool,
+        group: &Group,
+        reader: &mut Reader,
+        marks: Marks,
+    ) -> Result<(), Mismatch> {
+        let mut bytes = std::borrow::Cow::Borrowed(self.bytes(count, reader)?);
+        let bits = self.placed(reader.bit_position() - bytes.len() * 8..reader.bit_position());
+        scramble(&mut bytes, reversed, add);
+        let whole = reversed || add || matches!(self.origin, Origin::Whole(_));
+        let origin = if whole { Origin::Whole(bits) } else { Origin::Offset(bits.start) };
+        let outer = std::mem::replace(&mut self.origin, origin);
+        let mut inner = Reader::new(&bytes);
+        let mut result = self.group(group, &mut inner, marks);
+        match &mut result {
+            Ok(()) if inner.remaining().is_empty() => {}
+            Ok(()) => result = Err(self.mismatch(Problem::UnreadBytes(inner.remaining().len()), &inner)),
+            // More bytes after the block would not help.
+            Err(Mismatch { problem: problem @ Problem::EndOfData, .. }) => {
+                *problem = Problem::Other("its block ends too early")
+            }
+            Err(_) => {}
+        }
+        self.origin = outer;
+        result
+    }
+}
+
+/// Its own inverse.
+pub(super) fn scramble(bytes: &mut std::borrow::Cow<[u8]>, reversed: bool, add: bool) {
+    if reversed {
+        bytes.to_mut().reverse();
+    }
+    if add {
+        bytes.to_mut().iter_mut().for_each(|byte| *byte ^= 128);
+    }
+}
