@@ -1,1 +1,4 @@
 //! Turns recordings made elsewhere into captures.
+
+pub mod pcap;
+mod tcp;
