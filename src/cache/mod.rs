@@ -3,19 +3,23 @@
 //! A cache is a set of archives, an archive a set of groups, and a group a set of files. Each group is stored and
 //! sent in a container. An archive's reference table lists its groups and files, and the master index lists the tables.
 
+mod catalog;
 pub mod container;
 mod definitions;
 mod download;
 pub mod group;
+mod huffman;
 mod master_index;
 mod names_file;
 mod reference_table;
 mod store;
 mod varbit;
 
+pub use catalog::{Catalog, Config, Multi, Variable};
 pub use container::Compression;
 pub use definitions::Definitions;
 pub use download::{Download, Mismatch};
+pub use huffman::Huffman;
 pub use master_index::MasterIndex;
 pub use reference_table::{GroupEntry, ReferenceTable};
 pub use store::Store;
