@@ -1,1 +1,16 @@
 //! Reading and patching game clients and their sources, without running them.
+
+mod code;
+mod exponent;
+mod jar;
+mod patch;
+mod pool;
+mod revision;
+mod rsprot;
+mod sizes;
+mod tables;
+
+pub use patch::{HostChange, Patched, patch};
+pub use rsprot::from_rsprot;
+pub use sizes::size_tables;
+pub use tables::{Entry, Source, Table, Tables};

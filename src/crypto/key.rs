@@ -18,7 +18,9 @@ use crate::files::{self, Access};
 /// The sizes of modulus that are read.
 pub const KEY_BITS: RangeInclusive<u64> = 384..=8192;
 const GENERATED_BITS: RangeInclusive<usize> = 512..=4096;
-pub(super) const USUAL_EXPONENT: u32 = 65537;
+/// The largest key whose blocks fit the 128-byte buffer of old clients.
+pub const OLD_CLIENT_BITS: usize = 1008;
+pub const USUAL_EXPONENT: u32 = 65537;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a block of {block_bits} bits does not fit a key of {key_bits} bits")]
@@ -45,19 +47,25 @@ pub struct Key {
     modulus: BigUint,
     exponents: Exponents,
     label: String,
+    pub(super) named_for_js5: bool,
     /// Recovered at the first decryption, which keeps start-up quick.
     factors: Arc<OnceLock<Option<Factors>>>,
 }
 
 impl Key {
     pub(super) fn new(modulus: BigUint, exponents: Exponents, label: impl Into<String>) -> Self {
-        Self { modulus, exponents, label: label.into(), factors: Arc::default() }
+        Self { modulus, exponents, label: label.into(), named_for_js5: false, factors: Arc::default() }
     }
 
     pub fn generate(bits: usize) -> Result<Self> {
+        Self::generate_with_exponent(bits, USUAL_EXPONENT.into())
+    }
+
+    pub fn generate_with_exponent(bits: usize, public: BigUint) -> Result<Self> {
         let (least, most) = GENERATED_BITS.into_inner();
         ensure!(GENERATED_BITS.contains(&bits), "a key has {least} to {most} bits, not {bits}; most clients take 1024");
-        let public = BigUint::from(USUAL_EXPONENT);
+        let is_usable = public.bit(0) && (2..bits as u64 - 1).contains(&public.bits());
+        ensure!(is_usable, "an exponent is odd, at least 3, and shorter than the key");
         loop {
             let (p, q) = primes::generate(bits)?;
             if let Some(private) = public.modinv(&((&p - 1u8) * (&q - 1u8))) {
@@ -79,14 +87,18 @@ impl Key {
         }
     }
 
-    /// The start of the SHA-256 of the modulus.
     pub fn fingerprint(&self) -> String {
-        const_hex::encode(&Sha256::digest(self.modulus.to_bytes_be())[..4])
+        fingerprint(&self.modulus)
     }
 
     /// Where in its file the key was found.
     pub fn label(&self) -> &str {
         &self.label
+    }
+
+    /// Whether its file names it as the key that signs the JS5 master index.
+    pub fn is_named_for_js5(&self) -> bool {
+        self.named_for_js5
     }
 
     pub fn modulus(&self) -> &BigUint {
@@ -99,12 +111,6 @@ impl Key {
             Exponents::Lone(_) if self.is_private() => None,
             _ => Some(self.encrypting_exponent()),
         }
-    }
-
-    /// Whether a client that holds `exponent` encrypts for this key.
-    pub fn has_public_exponent(&self, exponent: &BigUint) -> bool {
-        exponent == self.encrypting_exponent()
-            || matches!(&self.exponents, Exponents::Lone(lone) if undoes(&self.modulus, exponent, lone))
     }
 
     pub fn same_modulus(&self, other: &Self) -> bool {
@@ -171,6 +177,15 @@ impl Key {
         }
         Ok(number.mod_floor(&self.modulus.clone().into()).into_parts().1)
     }
+}
+
+/// The start of the SHA-256 of a modulus.
+pub fn fingerprint(modulus: &BigUint) -> String {
+    const_hex::encode(&Sha256::digest(modulus.to_bytes_be())[..4])
+}
+
+pub fn could_be_modulus(number: &BigUint) -> bool {
+    KEY_BITS.contains(&number.bits()) && !primes::has_small_factor(number)
 }
 
 fn java_bytes(number: BigUint) -> Vec<u8> {

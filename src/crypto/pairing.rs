@@ -3,9 +3,8 @@
 use anyhow::{Result, bail, ensure};
 use num_bigint::BigUint;
 
-use super::key::{Exponents, KEY_BITS, Key, USUAL_EXPONENT, is_full_length};
+use super::key::{Exponents, Key, USUAL_EXPONENT, could_be_modulus, is_full_length};
 use super::literals::Literal;
-use super::primes::has_small_factor;
 
 /// How many numbers away from its modulus an exponent may stand.
 const REACH: usize = 4;
@@ -26,9 +25,7 @@ pub fn keys(mut literals: Vec<Literal>) -> Result<Vec<Key>> {
 fn assemble(literals: &[Literal]) -> Result<Vec<Key>> {
     let mut found = Vec::new();
     let mut used = vec![false; literals.len()];
-    let could_be_modulus: Vec<bool> = (literals.iter())
-        .map(|literal| KEY_BITS.contains(&literal.value.bits()) && !has_small_factor(&literal.value))
-        .collect();
+    let could_be_modulus: Vec<bool> = literals.iter().map(|literal| could_be_modulus(&literal.value)).collect();
 
     for at in (0..literals.len()).filter(|&at| could_be_modulus[at]) {
         if !used[at]
@@ -66,10 +63,12 @@ fn assemble(literals: &[Literal]) -> Result<Vec<Key>> {
     }
 
     found.sort_by_key(|(modulus, exponents)| (purpose(modulus), matches!(exponents, Exponents::Public(_))));
-    Ok(found
-        .into_iter()
-        .map(|(modulus, exponents)| Key::new(modulus.value.clone(), exponents, modulus.place()))
-        .collect())
+    let to_key = |(modulus, exponents): (&Literal, _)| {
+        let mut key = Key::new(modulus.value.clone(), exponents, modulus.place());
+        key.named_for_js5 = purpose(modulus) == Purpose::Js5;
+        key
+    };
+    Ok(found.into_iter().map(to_key).collect())
 }
 
 /// Two exponents that undo each other under the modulus at `at`, and which literals they are.
@@ -109,12 +108,19 @@ fn mismatch(exponent: &Literal, modulus: &Literal) -> String {
     format!("the exponent ({exponent}) does not belong to the modulus ({modulus}): one was cut short or mistyped")
 }
 
-/// 0 for a login key, 2 for the key that signs the JS5 master index, and 1 where the names do not say.
-fn purpose(modulus: &Literal) -> u8 {
+/// What a key's names say that it is for, in the order in which keys are tried.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Purpose {
+    Login,
+    Unknown,
+    Js5,
+}
+
+fn purpose(modulus: &Literal) -> Purpose {
     let by_words = |text: &String| {
         let text = text.to_ascii_lowercase();
         let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
-        if has(&JS5_WORDS) { Some(2) } else { has(&LOGIN_WORDS).then_some(0) }
+        if has(&JS5_WORDS) { Some(Purpose::Js5) } else { has(&LOGIN_WORDS).then_some(Purpose::Login) }
     };
-    by_words(&modulus.name).or_else(|| by_words(&modulus.section)).unwrap_or(1)
+    by_words(&modulus.name).or_else(|| by_words(&modulus.section)).unwrap_or(Purpose::Unknown)
 }

@@ -140,7 +140,6 @@ fn a_long_exponent_alone_is_settled_by_trial() {
     assert_eq!(cipher, whole.encrypt(b"\x0ahello").unwrap());
     assert_eq!(server.decrypt(&cipher).unwrap(), b"\x0ahello");
     assert_eq!((client.is_private(), server.is_private(), server.public_exponent()), (false, true, None));
-    assert!(server.has_public_exponent(whole.public_exponent().unwrap()));
     assert_eq!(client.decrypt(&server.encrypt(b"\x0aswapped").unwrap()).unwrap(), b"\x0aswapped");
     assert_eq!(key("a=<old.d>\nb=<old.e>\nc=<old.n>").public_exponent(), whole.public_exponent());
 }
