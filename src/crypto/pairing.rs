@@ -43,7 +43,15 @@ fn assemble(literals: &[Literal]) -> Result<Vec<Key>> {
         if could_be_modulus[at] && !named_other {
             moduli.push(literal);
         } else if literal.named_modulus() {
-            bail!("the number at {} is no RSA modulus: it was cut short or mistyped; copy it again", literal.place());
+            // A list of servers may keep a made-up sample among them.
+            let is_listed = |(other, sound): (&Literal, &bool)| {
+                *sound && other.name == literal.name && other.section.trim_start().starts_with('-')
+            };
+            ensure!(
+                literals.iter().zip(&could_be_modulus).any(is_listed),
+                "the number at {} is no RSA modulus: it was cut short or mistyped; copy it again",
+                literal.place()
+            );
         } else if literal.value.bit(0) && (named_other || literal.named_exponent() || literal.typed) {
             exponents.push(literal);
         } else if literal.named_private() || literal.named_exponent() {

@@ -65,7 +65,9 @@ pub fn decode(der: &[u8], label: String) -> Result<Key> {
     let (modulus, public, private) = if let Ok(key) = RsaPrivateKeyRef::from_der(inner) {
         (number(key.modulus), number(key.public_exponent), Some(number(key.private_exponent)))
     } else if let Ok(key) = RsaPublicKeyRef::from_der(inner) {
-        (number(key.modulus), number(key.public_exponent), None)
+        // Lost City's public.pem has the two the wrong way round.
+        let (first, second) = (number(key.modulus), number(key.public_exponent));
+        if first > second { (first, second, None) } else { (second, first, None) }
     } else {
         bail!("the key ({label}) is cut short, encrypted or not RSA; `openssl pkey -in FILE -noout` tells which");
     };

@@ -105,6 +105,7 @@ fn reads_public_keys_from_source_and_config() {
         "[key]\nmodulus = \"<login.n>\"\nexponent = \"65537\"",
         "net:\n  port: 43595\nrsa:\n  rsaPub: 65537\n  rsaModulus: <login.n>",
         "config:\n  - name: Local\n    modulus: <login.n:x>\n    revision: 227",
+        "- name: Sample\n  modulus: <js5.n:x>5\n- name: Local\n  modulus: <login.n:x>",
         "Exponent: 10001\nModulus: <login.n:x>",
         "<login.n>",
     ] {
@@ -142,6 +143,12 @@ fn a_long_exponent_alone_is_settled_by_trial() {
     assert_eq!((client.is_private(), server.is_private(), server.public_exponent()), (false, true, None));
     assert_eq!(client.decrypt(&server.encrypt(b"\x0aswapped").unwrap()).unwrap(), b"\x0aswapped");
     assert_eq!(key("a=<old.d>\nb=<old.e>\nc=<old.n>").public_exponent(), whole.public_exponent());
+}
+
+#[test]
+fn a_public_key_may_have_its_numbers_swapped() {
+    let (key, whole) = (fixture_key("long-exponent-swapped.pem"), fixture_key("long-exponent.pem"));
+    assert_eq!((key.modulus(), key.public_exponent()), (whole.modulus(), whole.public_exponent()));
 }
 
 #[test]
