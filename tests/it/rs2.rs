@@ -24,7 +24,13 @@ fn shared(path: &str) -> Option<PathBuf> {
 fn recorded(case: &str) -> Vec<Value> {
     let Some(path) = shared(&format!("conformance/cases/{case}/case.json")) else { return Vec::new() };
     let case: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
-    case["connections"].as_array().unwrap().iter().filter(|connection| connection["service"] != "js5").cloned().collect()
+    case["connections"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|connection| connection["service"] != "js5")
+        .cloned()
+        .collect()
 }
 
 fn packets(connection: &Value, side: Side) -> impl Iterator<Item = (u16, Vec<u8>, &Value)> {
