@@ -98,12 +98,13 @@ fn parse(text: &str, mut list_kind: Kind) -> Result<Definitions> {
         let entry = columns.and_then(|(id, name)| Some((parse_id(cells.get(id)?)?, name)));
         let Some((id, name_column)) = entry else {
             match &cells.iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>()[..] {
-                [heading] if !heading.starts_with(|c: char| c.is_ascii_digit()) => {
+                [heading] if !heading.starts_with(char::is_numeric) => {
                     list_kind = Kind::named(heading).unwrap_or(list_kind);
                 }
                 [first, rest @ ..] if parse_id(first).is_some() && rest.iter().all(|cell| parse_id(cell).is_some()) => {
                 }
-                _ if found.is_empty() && header.is_none() => {}
+                // A header in words that we do not know.
+                [first, ..] if found.is_empty() && header.is_none() && !first.starts_with(char::is_numeric) => {}
                 _ => bail!("line {line} has no id and name: {:?}; correct it, or start it with #", cells.join(" ")),
             }
             continue;
@@ -142,7 +143,9 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = (u64, Vec<String>)> {
         let reader = format.has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
         Box::new(reader.into_records().flatten().map(|record| {
             let cells = record.iter().map(|cell| cell.trim().trim_matches('"').to_owned()).collect();
-            (record.position().map_or(0, csv::Position::line), cells)
+            // A record's position is before the blank lines above it.
+            let blank = |from: u64| text.bytes().skip(from as usize).take_while(|&byte| byte == b'\n').count() as u64;
+            (record.position().map_or(0, |start| start.line() + blank(start.byte())), cells)
         }))
     };
     rows.filter(|(_, cells)| {

@@ -80,7 +80,9 @@ impl File<'_> {
                     2 => _ = reader.u64()?,
                     _ => _ = reader.u32()?,
                 },
-                Part::Name => self.name = Some(reader.string()?.into()).filter(|name| name != "null" && name != ""),
+                Part::Name => {
+                    self.name = Some(reader.string()?.into_owned()).filter(|name| !["", "null"].contains(&&**name))
+                }
                 Part::Original => self.original = Some(reader.u16()?.into()),
                 Part::Multi { default, wide } => {
                     let (varbit, varp) = (optional_id(reader, false)?, optional_id(reader, false)?);

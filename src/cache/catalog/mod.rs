@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
 use self::configs::Configs;
-use super::definitions::internal_names;
-use super::{BINARIES, CONFIGS, Huffman, NAMES, Store};
+use super::definitions::{find_varbits, internal_names};
+use super::{BINARIES, CONFIGS, Huffman, NAMES, Store, VarbitHome};
 
 const KINDS: usize = 7;
 
@@ -182,11 +182,14 @@ impl Catalog {
         std::mem::take(&mut self.problems.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// RS2 gave these groups archives of their own in revision 488.
+    /// The varbits' home tells the family. Without varbits, RS2 is known by giving these groups archives of their own.
     fn is_old_school(&self) -> bool {
-        *self.old_school.get_or_init(|| {
-            let configs = self.or_report(self.store.table(CONFIGS)).unwrap_or_default();
-            [6, 9, 10, 14].into_iter().any(|group| configs.group(group).is_some())
+        *self.old_school.get_or_init(|| match find_varbits(&self.store) {
+            Ok((home, _)) => home == VarbitHome::Group14,
+            Err(_) => {
+                let configs = self.or_report(self.store.table(CONFIGS)).unwrap_or_default();
+                [6, 9, 10].into_iter().any(|group| configs.group(group).is_some())
+            }
         })
     }
 
