@@ -1,3 +1,6 @@
 //! Tests of the library and the binary as their users meet them.
+mod cache;
 mod keys;
+mod pcap;
 mod rs2;
+mod vectors;
