@@ -1,11 +1,16 @@
 //! A proxy and packet analyzer for the RuneScape protocol.
 
 pub mod cache;
+pub mod capture;
+pub mod cli;
 pub mod client;
 pub mod crypto;
+pub mod decode;
 pub mod files;
 pub mod import;
 mod os;
 pub mod protocol;
+pub mod record;
 mod suggest;
+pub mod vars;
 pub mod wire;

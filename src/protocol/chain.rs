@@ -146,6 +146,7 @@ fn extend(base: &mut Table, mut file: Table) {
         }
         if let Some(Value::Table(packets)) = file.get_mut(side) {
             *packets = std::mem::take(packets).into_iter().map(|(opcode, entry)| spelled_out(opcode, entry)).collect();
+            pin_named_sizes(base, side, packets);
             forget_replaced(base.get_mut(side), packets);
         }
         if let Some(packets) = file.get("named").and_then(|named| named.get(side)?.as_table()) {
@@ -164,6 +165,19 @@ fn spelled_out(opcode: String, entry: Value) -> (String, Value) {
         entry => entry,
     };
     (number.map_or(opcode, |number| number.to_string()), entry)
+}
+
+/// Copies a size from `[named]` to the opcode where a file gives that opcode a size, so that a change of it is seen.
+fn pin_named_sizes(base: &mut Table, side: &str, packets: &Table) {
+    for (opcode, _) in packets.iter().filter(|(_, new)| new.get("size").is_some()) {
+        let name = || Some(base.get(side)?.get(opcode)?.get("name")?.as_str()?.to_ascii_lowercase());
+        let size = name().and_then(|name| base.get("named")?.get(side)?.get(name)?.get("size").cloned());
+        if let (Some(size), Some(Value::Table(old))) =
+            (size, base.get_mut(side).and_then(|table| table.get_mut(opcode)))
+        {
+            old.entry("size").or_insert(size);
+        }
+    }
 }
 
 fn forget_replaced(inherited: Option<&mut Value>, packets: &Table) {

@@ -1,6 +1,6 @@
-//! The counterpart of [`Reader`](super::Reader).
+//! The counterpart of [`Reader`].
 
-use super::{IntForm, text};
+use super::{IntForm, Reader, text};
 
 /// Byte writes pad a run of bit writes with zeros.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,13 @@ pub struct Writer {
 impl Writer {
     pub fn into_bytes(self) -> Vec<u8> {
         self.data
+    }
+
+    /// Reads what was written since `earlier`, a former state of this writer.
+    pub fn as_reader_from(&self, earlier: &Writer) -> Reader<'_> {
+        let mut reader = Reader::new(&self.data[earlier.data.len() - usize::from(earlier.spare > 0)..]);
+        let _ = reader.bits((8 - earlier.spare) % 8);
+        reader
     }
 
     pub fn align(&mut self) -> &mut Self {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::read::{MAX_LIST_ITEMS, scramble};
-use super::{Count, Group, Item, Kind, Layout, Shape, Slot, Slots, int_of};
+use super::{Count, Expr, Group, Item, Kind, Layout, Shape, Slot, Slots, int_of};
 use crate::wire::{Writer, text};
 
 impl Layout {
@@ -18,6 +18,7 @@ impl Layout {
     }
 }
 
+#[derive(Clone)]
 struct Run {
     slots: Slots,
     writer: Writer,
@@ -37,20 +38,14 @@ impl Run {
                 }
                 Item::Label { .. } => {}
                 Item::If { condition, then, otherwise } => {
-                    let holds = condition.eval(&self.slots.numbers, None).map(|value| value != 0);
-                    let holds = holds.unwrap_or_else(|| given(then, values) >= given(otherwise, values).max(1));
-                    self.items(if holds { then } else { otherwise }, values)?;
+                    let pick = |value| Some(usize::from(value == 0));
+                    self.choose(condition, &[then, otherwise], pick, values)?;
                 }
                 Item::Match { name, on, arms, otherwise } => {
-                    let arm = match on.eval(&self.slots.numbers, None) {
-                        Some(value) => arms.iter().find(|(cases, _)| cases.contains(&value)).map(|(_, items)| items),
-                        None => arms
-                            .iter()
-                            .map(|(_, items)| items)
-                            .chain(otherwise)
-                            .max_by_key(|items| given(items, values)),
-                    };
-                    self.items(arm.or(otherwise.as_ref()).with_context(|| format!("no case fits `{name}`"))?, values)?;
+                    let branches: Vec<_> = arms.iter().map(|(_, items)| items).chain(otherwise).collect();
+                    let default = otherwise.is_some().then_some(arms.len());
+                    let pick = |value| arms.iter().position(|(cases, _)| cases.contains(&value)).or(default);
+                    self.choose(on, &branches, pick, values).with_context(|| format!("matching `{name}`"))?;
                 }
                 Item::Bits(items) => {
                     self.items(items, values)?;
@@ -59,6 +54,37 @@ impl Run {
             }
         }
         Ok(())
+    }
+
+    /// Where the choice depends on the bytes to come, tries the branches that the values suit best, and keeps the
+    /// first that a reader would pick too.
+    fn choose(
+        &mut self,
+        on: &Expr,
+        branches: &[&Vec<Item>],
+        pick: impl Fn(i64) -> Option<usize>,
+        values: &Value,
+    ) -> Result<()> {
+        if let Some(value) = on.eval(&self.slots.numbers, None) {
+            return self.items(branches[pick(value).context("no case fits")?], values);
+        }
+        let suits = |items: &[Item]| (given(items, values), items.is_empty());
+        let best = branches.iter().map(|items| suits(items)).max();
+        let mut fallback = Err(anyhow!("no case fits"));
+        for (index, items) in branches.iter().enumerate().filter(|(_, items)| Some(suits(items)) == best) {
+            let mut trial = self.clone();
+            if let Err(error) = trial.items(items, values) {
+                fallback = fallback.or(Err(error));
+                continue;
+            }
+            let written = trial.writer.as_reader_from(&self.writer);
+            if on.eval(&self.slots.numbers, Some(&written)).and_then(&pick) == Some(index) {
+                *self = trial;
+                return Ok(());
+            }
+            fallback = fallback.or(Ok(trial));
+        }
+        fallback.map(|trial| *self = trial)
     }
 
     fn shape(&mut self, slot: Option<Slot>, shape: &Shape, value: &Value) -> Result<()> {
@@ -73,6 +99,8 @@ impl Run {
             }
             Kind::Scalar(scalar) => {
                 let number = int_of(value).or(value.is_null().then_some(0)).ok_or_else(|| expected("an integer"))?;
+                let fits = |bits: usize| bits == 64 || (-(1i64 << (bits - 1))..1 << bits).contains(&number);
+                ensure!(scalar.fixed_bits().is_none_or(fits), "the number is too large for {scalar}");
                 scalar.write(&mut self.writer, number, &[]);
                 number
             }

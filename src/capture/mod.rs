@@ -1,0 +1,126 @@
+//! Writes and reads capture files.
+
+mod context;
+mod lines;
+mod retractions;
+mod writer;
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context as _, Result, bail, ensure};
+pub use context::{Context, Player};
+pub use lines::{Line, Lines, MAX_LINE_BYTES};
+pub use retractions::Retractions;
+pub use writer::CaptureWriter;
+
+use crate::record::{FORMAT, Glance, Header, Record};
+
+/// A capture file. Each pass streams it from the start, so memory does not grow with it.
+#[derive(Debug)]
+pub struct Capture {
+    path: PathBuf,
+    header: Header,
+    torn: AtomicBool,
+}
+
+impl Capture {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let mut lines = Lines::open(path)?;
+        let not_a_capture = || {
+            let path = path.display();
+            format!(
+                "{path} is not a runetap capture. If it is a pcap or an rsprox .bin, run `runetap import {path}` first"
+            )
+        };
+        let first =
+            lines.next_line(true).ok().flatten().map(|line| serde_json::from_str::<serde_json::Value>(line.text));
+        let first = first.and_then(Result::ok).filter(|first| first["type"] == "capture");
+        if first.is_none() && lines.position() == 0 && path.metadata().is_ok_and(|found| found.len() == 0) {
+            bail!("{} is empty, so there is nothing to read", path.display());
+        }
+        let header: Header = serde_json::from_value(first.with_context(not_a_capture)?).with_context(not_a_capture)?;
+        let format = header.format;
+        ensure!(format <= FORMAT, "{} has capture format {format}, which needs a newer runetap", path.display());
+        Ok(Self { path: path.to_owned(), header, torn: AtomicBool::new(false) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Whether a pass met a last line that was cut short, and skipped it.
+    pub fn is_torn(&self) -> bool {
+        self.torn.load(Ordering::Relaxed)
+    }
+
+    /// The lines after the header.
+    pub fn lines(&self) -> Result<Lines> {
+        let mut lines = Lines::open(&self.path)?;
+        lines.next_line(true)?;
+        Ok(lines)
+    }
+
+    /// Every record in order, but for the packets that a `retract` voids.
+    pub fn scan(&self, mut each: impl FnMut(&Glance) -> Result<ControlFlow<()>>) -> Result<()> {
+        let retractions = Retractions::of(self)?;
+        self.scan_with_void(
+            |glance| if retractions.void(glance) { Ok(ControlFlow::Continue(())) } else { each(glance) },
+        )
+    }
+
+    /// Every record as it was written.
+    pub fn scan_with_void(&self, mut each: impl FnMut(&Glance) -> Result<ControlFlow<()>>) -> Result<()> {
+        let mut lines = self.lines()?;
+        while let Some(line) = lines.next_line(true)? {
+            let flow = match Glance::parse(line.text) {
+                Ok(glance) => each(&glance),
+                Err(_) if !line.ended => Ok(ControlFlow::Break(self.torn.store(true, Ordering::Relaxed))),
+                Err(error) => Err(error.into()),
+            };
+            match flow {
+                Ok(ControlFlow::Continue(())) => {}
+                Ok(ControlFlow::Break(())) => break,
+                Err(error) if error.is::<serde_json::Error>() => return Err(error.context(self.damaged(line.number))),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// What to say of a line that is not a record.
+    pub fn damaged(&self, line: u64) -> String {
+        format!("{}, line {line}, is damaged. Restore or delete that line", self.path.display())
+    }
+
+    /// [`Self::scan`], with each record whole.
+    pub fn each_record(&self, mut each: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        self.scan(|glance| each(glance.record()?).map(ControlFlow::Continue))
+    }
+
+    /// All of [`Self::each_record`] in memory.
+    pub fn records(&self) -> Result<Vec<Record>> {
+        let mut all = Vec::new();
+        self.each_record(|record| Ok(all.push(record)))?;
+        Ok(all)
+    }
+
+    /// What is known once the record `seq` has happened. `u64::MAX` means the end.
+    pub fn context_at(&self, seq: u64) -> Result<Context> {
+        let mut context = Context::default();
+        self.scan(|glance| {
+            // Definitions hold for the whole capture, wherever in it they were learned.
+            if glance.seq <= seq || glance.kind == "definitions" {
+                context.apply(glance)?;
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(context)
+    }
+}

@@ -1,0 +1,88 @@
+//! The commands, one file each.
+
+mod completions;
+mod config;
+
+use std::io::{self, BufWriter, ErrorKind, StdoutLock};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use config::Config;
+
+use crate::capture::Capture;
+use crate::wire::text::printable;
+
+/// A proxy and packet analyzer for the RuneScape protocol.
+#[derive(Parser)]
+#[command(name = "runetap", version, max_term_width = 120, after_help = EXAMPLES)]
+struct Cli {
+    /// Take options from this file [default: the nearest runetap.toml, here or above]
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  runetap demo
+  runetap proxy --upstream 127.0.0.1:43595 --server-key server/rsa.pem";
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+/// How a command that ran to its end came out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Success,
+    /// An error in a capture, or a difference.
+    Found,
+}
+
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(Outcome::Success) => ExitCode::SUCCESS,
+        Ok(Outcome::Found) => ExitCode::from(1),
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+            note(format_args!("error: {}", lines.join("\n")));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run() -> Result<Outcome> {
+    let config = Config::find()?;
+    let cli = Cli::from_arg_matches(&config.as_defaults(Cli::command())?.get_matches())?;
+    match cli.command {
+        Command::Completions(args) => completions::run(args),
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    let kind = kind.or_else(|| error.downcast_ref::<serde_json::Error>()?.io_error_kind());
+    // With a context it is some other pipe or socket that broke, and that is a failure.
+    kind == Some(ErrorKind::BrokenPipe) && error.to_string().contains("os error")
+}
+
+/// Write to this, not with `println!`, which panics on a closed pipe. Flush it at the end.
+fn stdout() -> BufWriter<StdoutLock<'static>> {
+    BufWriter::with_capacity(64 << 10, io::stdout().lock())
+}
+
+/// A line on standard error.
+fn note(message: impl std::fmt::Display) {
+    let _ = io::Write::write_all(&mut io::stderr(), format!("{message}\n").as_bytes());
+}
+
+/// Call it after the passes over a capture.
+fn warn_if_torn(capture: &Capture) {
+    if capture.is_torn() {
+        note(format_args!("warning: the last line of {} is cut short, and was skipped", capture.path().display()));
+    }
+}
