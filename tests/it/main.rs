@@ -1,6 +1,7 @@
 //! Tests of the library and the binary as their users meet them.
 mod cache;
 mod keys;
+mod osrs;
 mod pcap;
 mod rs2;
 mod vectors;

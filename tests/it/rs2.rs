@@ -16,12 +16,12 @@ const RENAMED: [(&str, Side, u16); 5] = [
     ("742", Side::Client, 66),
 ];
 
-fn shared(path: &str) -> Option<PathBuf> {
+pub fn shared(path: &str) -> Option<PathBuf> {
     Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path)).filter(|path| path.exists())
 }
 
 /// Each game connection of a recording, as its program logged it.
-fn recorded(case: &str) -> Vec<Value> {
+pub fn recorded(case: &str) -> Vec<Value> {
     let Some(path) = shared(&format!("conformance/cases/{case}/case.json")) else { return Vec::new() };
     let case: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     case["connections"]
@@ -33,7 +33,7 @@ fn recorded(case: &str) -> Vec<Value> {
         .collect()
 }
 
-fn packets(connection: &Value, side: Side) -> impl Iterator<Item = (u16, Vec<u8>, &Value)> {
+pub fn packets(connection: &Value, side: Side) -> impl Iterator<Item = (u16, Vec<u8>, &Value)> {
     connection[side.as_str()].as_array().unwrap().iter().filter_map(|packet| {
         let payload = const_hex::decode(packet["payload"].as_str()?).unwrap();
         Some((packet["opcode"].as_u64().unwrap() as u16, payload, packet))
