@@ -1,6 +1,7 @@
 //! Reading and patching game clients and their sources, without running them.
 
 mod code;
+mod draft;
 mod exponent;
 mod jar;
 mod patch;
@@ -10,6 +11,7 @@ mod rsprot;
 mod sizes;
 mod tables;
 
+pub use draft::{Draft, draft, load_protocol};
 pub use patch::{HostChange, Patched, patch};
 pub use rsprot::from_rsprot;
 pub use sizes::size_tables;

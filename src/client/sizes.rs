@@ -43,7 +43,7 @@ struct Instance {
 #[derive(Default)]
 struct Kind {
     instances: Vec<Instance>,
-    computed: usize,
+    computed: bool,
 }
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl Survey {
                 Some(arguments) => kind
                     .instances
                     .push(Instance { arguments: arguments.iter().map(int).collect(), field: made.stored_in }),
-                None => kind.computed += 1,
+                None => kind.computed = true,
             }
         }
     }
@@ -182,8 +182,10 @@ impl Kind {
             .iter()
             .map(|opcode| format!("{class:?} gives opcode {opcode} two sizes, so it is left out"))
             .collect();
-        if self.computed > 0 {
-            notes.push(format!("{} packets of {class:?} are computed at run time, and left out", self.computed));
+        if self.computed {
+            notes.push(format!(
+                "{class:?} is also made from values that are known only at run time; those are left out"
+            ));
         }
         Some(Candidate { class: class.into(), table, notes, looked_up: false, sent: false })
     }

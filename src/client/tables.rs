@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::wire::Side;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// Bytes in the payload; -1 or -2 if a length of one or two bytes precedes it.
@@ -38,4 +40,13 @@ pub struct Tables {
     pub client: Table,
     /// What the user should know about how they were read.
     pub notes: Vec<String>,
+}
+
+impl Tables {
+    pub fn side(&self, side: Side) -> &Table {
+        match side {
+            Side::Server => &self.server,
+            Side::Client => &self.client,
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Tests of the library and the binary as their users meet them.
 mod cache;
+mod client;
 mod keys;
 mod osrs;
 mod pcap;

@@ -1,0 +1,5 @@
+//! Reading and patching clients, on tiny class files that have the shapes of real ones.
+
+mod assembler;
+mod patch;
+mod tables;
