@@ -152,7 +152,7 @@ impl Run {
             }
             Count::Given(expr) => expr.eval(&self.slots.numbers, None),
             Count::Each { of, .. } => Some(self.slots[*of]),
-            Count::ToEnd | Count::While(_) => None,
+            Count::ToEnd | Count::While(_) | Count::Guess(_) => None,
         };
         let wanted = wanted.unwrap_or(given as i64);
         ensure!((given as i64..=MAX_LIST_ITEMS as i64).contains(&wanted), "{given} given where the count is {wanted}");

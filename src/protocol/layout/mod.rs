@@ -12,6 +12,7 @@
 
 mod encode;
 mod expr;
+mod guess;
 mod json;
 mod marks;
 mod parse;
@@ -74,6 +75,8 @@ struct Group {
     items: Vec<Item>,
     /// Cleared on entry, so that one item of a list does not see the last one's fields.
     slots: Range<usize>,
+    /// Whether a list in it has a guessed count.
+    guesses: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -82,7 +85,13 @@ enum Count {
     Given(Expr),
     ToEnd,
     While(Expr),
-    Each { letter: Slot, of: Slot, reversed: bool },
+    /// From 1 to this, whichever lets the enclosing block be filled.
+    Guess(i64),
+    Each {
+        letter: Slot,
+        of: Slot,
+        reversed: bool,
+    },
 }
 
 impl Layout {

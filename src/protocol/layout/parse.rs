@@ -73,6 +73,7 @@ struct State<'a> {
     slot_count: usize,
     privacy: Option<Privacy>,
     in_bits: bool,
+    guesses: usize,
     depth: usize,
     tokens_used: usize,
 }
@@ -309,12 +310,12 @@ impl<'a> Parser<'a> {
     }
 
     fn group(&mut self) -> Result<Group> {
-        let (first, visible) = (self.state.slot_count, self.state.visible.len());
+        let (first, visible, guesses) = (self.state.slot_count, self.state.visible.len(), self.state.guesses);
         let outer = (std::mem::replace(&mut self.state.scope, visible), std::mem::take(&mut self.state.on_path));
         let items = self.braced()?;
         (self.state.scope, self.state.on_path) = outer;
         self.state.visible.truncate(visible);
-        Ok(Group { items, slots: first..self.state.slot_count })
+        Ok(Group { items, slots: first..self.state.slot_count, guesses: self.state.guesses > guesses })
     }
 
     fn block(&mut self) -> Result<Kind> {
@@ -343,6 +344,10 @@ impl<'a> Parser<'a> {
                 Count::Each { letter, of: self.earlier_field()?, reversed: self.eat("reversed") }
             }
             None if self.eat("while") => Count::While(self.expr()?),
+            None if self.eat("guess") => {
+                self.state.guesses += 1;
+                Count::Guess(self.number()?)
+            }
             None => self.count()?,
         };
         self.expect("]").map(|()| Kind::List(item, count))

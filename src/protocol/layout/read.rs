@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{Index, Range};
 
+use super::guess::{Guesses, MAX_ATTEMPTS};
 use super::{Count, Expr, Group, Item, Kind, Layout, Marks, Scalar, Shape, Slot};
 use crate::wire::{EndOfData, Reader};
 
@@ -150,7 +151,8 @@ impl Layout {
         visitor: &mut V,
     ) -> Result<(), Mismatch> {
         slots.reset(self.slot_count);
-        let mut run = Run { slots, visitor, origin: Origin::Offset(0), items_left: MAX_LIST_ITEMS };
+        let mut run =
+            Run { slots, visitor, origin: Origin::Offset(0), items_left: MAX_LIST_ITEMS, guesses: Guesses::default() };
         run.items(&self.items, reader, Marks::default())
     }
 
@@ -181,6 +183,7 @@ struct Run<'a, V: ?Sized> {
     visitor: &'a mut V,
     origin: Origin,
     items_left: usize,
+    guesses: Guesses,
 }
 
 impl<V: Visitor + ?Sized> Run<'_, V> {
@@ -297,7 +300,7 @@ impl<V: Visitor + ?Sized> Run<'_, V> {
     }
 
     /// `None` if the data decides as it goes.
-    fn count(&self, count: &Count, reader: &mut Reader) -> Result<Option<usize>, Mismatch> {
+    fn count(&mut self, count: &Count, reader: &mut Reader) -> Result<Option<usize>, Mismatch> {
         let count = match count {
             Count::Prefix(scalar) => match scalar.read(reader) {
                 Ok(Leaf::Int(count)) => count,
@@ -306,12 +309,13 @@ impl<V: Visitor + ?Sized> Run<'_, V> {
             },
             Count::Given(expr) => self.eval(expr, reader),
             Count::Each { of, .. } => self.slots[*of],
+            Count::Guess(most) => self.guesses.take(*most),
             Count::ToEnd | Count::While(_) => return Ok(None),
         };
         usize::try_from(count).map(Some).map_err(|_| self.mismatch(Problem::Other("the count is negative"), reader))
     }
 
-    fn bytes<'a>(&self, count: &Count, reader: &mut Reader<'a>) -> Result<&'a [u8], Mismatch> {
+    fn bytes<'a>(&mut self, count: &Count, reader: &mut Reader<'a>) -> Result<&'a [u8], Mismatch> {
         let count = self.count(count, reader)?.unwrap_or(reader.remaining().len());
         reader.bytes(count).map_err(|EndOfData| self.mismatch(Problem::EndOfData, reader))
     }
@@ -352,6 +356,9 @@ impl<V: Visitor + ?Sized> Run<'_, V> {
         let whole = reversed || add || matches!(self.origin, Origin::Whole(_));
         let origin = if whole { Origin::Whole(bits) } else { Origin::Offset(bits.start) };
         let outer = std::mem::replace(&mut self.origin, origin);
+        if group.guesses {
+            self.guesses = self.counts_that_fill(group, &bytes);
+        }
         let mut inner = Reader::new(&bytes);
         let mut result = self.group(group, &mut inner, marks);
         match &mut result {
@@ -365,6 +372,23 @@ impl<V: Visitor + ?Sized> Run<'_, V> {
         }
         self.origin = outer;
         result
+    }
+
+    /// The smallest counts if none do, so that the mismatch shows.
+    fn counts_that_fill(&mut self, group: &Group, bytes: &[u8]) -> Guesses {
+        let (origin, guesses) = (Origin::Offset(0), Guesses::default());
+        let mut trial = Run { slots: self.slots, visitor: &mut (), origin, items_left: self.items_left, guesses };
+        let mut filled = false;
+        for _ in 0..MAX_ATTEMPTS {
+            let mut reader = Reader::new(bytes);
+            filled = trial.group(group, &mut reader, Marks::default()).is_ok() && reader.remaining().is_empty();
+            if filled || trial.items_left == 0 || !trial.guesses.advance() {
+                break;
+            }
+        }
+        self.items_left = trial.items_left;
+        trial.guesses.rewind();
+        if filled { trial.guesses } else { Guesses::default() }
     }
 }
 

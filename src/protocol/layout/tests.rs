@@ -38,6 +38,14 @@ fn bits_are_padded_and_blocks_unscrambled() {
 }
 
 #[test]
+fn a_guessed_count_is_the_smallest_that_fills_its_block() {
+    let source = "all:block(u8) { a:[u8; guess 3] end:u8 match end { 0 { } } b:[u8; guess 2] }";
+    agrees(source, &[5, 7, 8, 0, 9, 9], json!({"all": {"a": [7, 8], "end": 0, "b": [9, 9]}}));
+    agrees(source, &[3, 7, 0, 0], json!({"all": {"a": [7], "end": 0, "b": [0]}}));
+    assert!(source.parse::<Layout>().unwrap().decode(&[6, 7, 7, 7, 7, 0, 9]).mismatch.is_some());
+}
+
+#[test]
 fn integers_beyond_two_to_the_53_are_strings() {
     agrees("a:u64 b:i64", &[255; 16], json!({"a": "18446744073709551615", "b": -1}));
 }
