@@ -2,6 +2,9 @@
 
 mod completions;
 mod config;
+mod keygen;
+mod patch;
+mod protocol;
 
 use std::io::{self, BufWriter, ErrorKind, StdoutLock};
 use std::path::PathBuf;
@@ -31,6 +34,9 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(Subcommand)]
 enum Command {
+    Keygen(keygen::Args),
+    Patch(patch::Args),
+    Protocol(protocol::Args),
     Completions(completions::Args),
 }
 
@@ -59,6 +65,9 @@ fn run() -> Result<Outcome> {
     let config = Config::find()?;
     let cli = Cli::from_arg_matches(&config.as_defaults(Cli::command())?.get_matches())?;
     match cli.command {
+        Command::Keygen(args) => keygen::run(args, &config),
+        Command::Patch(args) => patch::run(args, &config),
+        Command::Protocol(args) => protocol::run(args),
         Command::Completions(args) => completions::run(args),
     }
 }

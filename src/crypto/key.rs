@@ -20,6 +20,7 @@ pub const KEY_BITS: RangeInclusive<u64> = 384..=8192;
 const GENERATED_BITS: RangeInclusive<usize> = 512..=4096;
 /// The largest key whose blocks fit the 128-byte buffer of old clients.
 pub const OLD_CLIENT_BITS: usize = 1008;
+pub const USUAL_BITS: usize = 1024;
 pub const USUAL_EXPONENT: u32 = 65537;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
