@@ -1,7 +1,11 @@
 //! Player and NPC info: bit-packed packets that say what changed since the last one.
 
+pub mod entity;
+mod osrs;
+pub mod passes;
+
 use crate::protocol::layout::Visitor;
-use crate::protocol::{Mismatch, PacketDef, Protocol};
+use crate::protocol::{Family, Mismatch, PacketDef, Protocol};
 
 /// What one player's client knows of the players and NPCs around it. It lasts across reconnects.
 pub trait InfoDecoder: Send {
@@ -23,6 +27,6 @@ pub trait InfoDecoder: Send {
 
 /// For a player who has just logged in, or who reconnects with no login seen, so that `own_index` is unknown.
 pub fn create(protocol: &Protocol, own_index: Option<u16>) -> Option<Box<dyn InfoDecoder>> {
-    let _ = (protocol, own_index);
-    None
+    let modern = protocol.family == Family::Osrs && protocol.layout("npc_added_large").is_some();
+    modern.then(|| Box::new(osrs::OsrsInfo::new(own_index)) as _)
 }

@@ -150,10 +150,32 @@ impl Layout {
         slots: &mut Slots,
         visitor: &mut V,
     ) -> Result<(), Mismatch> {
+        self.run(&self.items, reader, slots, visitor)
+    }
+
+    /// For a record inside a stream of bits: a layout that is one `bits { }` is not padded to a byte.
+    pub fn read_unpadded<V: Visitor + ?Sized>(
+        &self,
+        reader: &mut Reader,
+        slots: &mut Slots,
+        visitor: &mut V,
+    ) -> Result<(), Mismatch> {
+        let items = if let [Item::Bits(items)] = &self.items[..] { items } else { &self.items };
+        self.run(items, reader, slots, visitor)
+    }
+
+    #[inline]
+    fn run<V: Visitor + ?Sized>(
+        &self,
+        items: &[Item],
+        reader: &mut Reader,
+        slots: &mut Slots,
+        visitor: &mut V,
+    ) -> Result<(), Mismatch> {
         slots.reset(self.slot_count);
         let mut run =
             Run { slots, visitor, origin: Origin::Offset(0), items_left: MAX_LIST_ITEMS, guesses: Guesses::default() };
-        run.items(&self.items, reader, Marks::default())
+        run.items(items, reader, Marks::default())
     }
 
     /// Reads a payload, which must be used up.
