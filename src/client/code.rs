@@ -42,6 +42,17 @@ pub fn for_each_method(classes: &[Class], mut visit: impl FnMut(&Method)) -> usi
     unreadable
 }
 
+/// Where in its file a class has instructions that name a field or a method.
+pub fn member_uses(class: &Class) -> Vec<usize> {
+    const GETSTATIC_TO_INVOKESTATIC: std::ops::RangeInclusive<u8> = 0xb2..=0xb8;
+    let mut places = Vec::new();
+    for_each_method(std::slice::from_ref(class), |method| {
+        places.extend(method.steps.iter().map(|(offset, _)| method.start + offset));
+    });
+    places.retain(|&at| GETSTATIC_TO_INVOKESTATIC.contains(&class.bytes[at]));
+    places
+}
+
 /// The integer that an instruction pushes.
 pub fn int((_, opcode): &Step) -> Option<i32> {
     Some(match opcode {

@@ -10,6 +10,7 @@ use num_bigint::BigUint;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
+use super::code;
 use super::exponent::{self, Exponent, parse};
 use super::jar::{self, Class};
 use super::pool::Pool;
@@ -179,10 +180,10 @@ impl<'a> Patcher<'a> {
             ));
         }
         for old in constants.iter().filter(|old| old.value != *new) {
-            let digits = new.to_str_radix(old.radix);
+            let (digits, class) = (new.to_str_radix(old.radix), &self.classes[old.class_index]);
             let pool = self.edit(old.class_index, format!("the exponent is now {new}"));
             let changed = match old.string_shared {
-                true => pool.set_loaded_string(old.at, &digits),
+                true => pool.set_loaded_string(old.at, &digits, &code::member_uses(class)),
                 false => pool.set_string(pool.loaded_at(old.at), &digits),
             };
             changed.map_err(|why| stuck(&why, &old.value))?;
@@ -211,9 +212,8 @@ impl<'a> Patcher<'a> {
     }
 
     fn warn(&mut self, proxy: &Key, moduli: usize) {
-        let mut checks_signatures = false;
-        for_each_string(self.classes, |_, _, text| checks_signatures |= text.starts_with(WHIRLPOOL_TABLE));
-        if checks_signatures && moduli == 1 {
+        let has_whirlpool = |class: &Class| memchr::memmem::find(&class.bytes, WHIRLPOOL_TABLE.as_bytes()).is_some();
+        if moduli == 1 && self.classes.iter().any(has_whirlpool) {
             let advice = "the client has one modulus; if it checks JS5 with it too, run the proxy with --resign-js5";
             self.report.warnings.push(advice.into());
         }

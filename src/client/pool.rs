@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 const UTF8: u8 = 1;
 const STRING: u8 = 8;
+const FIELD: u8 = 9;
+const METHOD: u8 = 10;
+const METHOD_HANDLE: u8 = 15;
 const LDC: u8 = 0x12;
 const COUNT_AT: usize = 8;
+const FULL: &str = "its class has no room for another constant";
 
 pub struct Pool<'a> {
     class: &'a [u8],
@@ -33,7 +37,7 @@ impl<'a> Pool<'a> {
             let length = match *class.get(at)? {
                 UTF8 => 3 + u16_at(class, at + 1)?,
                 7 | STRING | 16 | 19 | 20 => 3,
-                15 => 4,
+                METHOD_HANDLE => 4,
                 3 | 4 | 9..=12 | 17 | 18 => 5,
                 5 | 6 => 9,
                 _ => return None,
@@ -68,13 +72,19 @@ impl<'a> Pool<'a> {
         Ok(())
     }
 
-    /// Gives the one instruction at `at` in the file a string of its own.
-    pub fn set_loaded_string(&mut self, at: usize, text: &str) -> Result<()> {
+    /// Gives the one instruction at `at` in the file a string of its own. `member_uses` are the places of
+    /// all instructions that name a field or method.
+    pub fn set_loaded_string(&mut self, at: usize, text: &str, member_uses: &[usize]) -> Result<()> {
         let string = self.push_text(text)?;
-        let operand = match (self.class[at], self.push(string)?.to_be_bytes()) {
-            (LDC, [0, index]) => vec![index],
-            (LDC, _) => bail!("its class has no room for another constant"),
-            (_, wide) => wide.to_vec(),
+        let operand = if self.class[at] != LDC {
+            self.push(string)?.to_be_bytes().to_vec()
+        } else if let Ok(index) = u8::try_from(self.entries.len()) {
+            self.push(string)?;
+            vec![index]
+        } else {
+            let index = self.free_low_index(member_uses)?;
+            self.entries[usize::from(index)] = string;
+            vec![index]
         };
         self.operands.push((at + 1, operand));
         Ok(())
@@ -93,6 +103,21 @@ impl<'a> Pool<'a> {
         [&self.class[..COUNT_AT], &(self.entries.len() as u16).to_be_bytes(), &self.entries.concat(), &body].concat()
     }
 
+    /// `ldc` reaches only the first 256 constants. A field or method can move out of them: unless a method handle
+    /// names it, only instructions do, and theirs is a wide operand.
+    fn free_low_index(&mut self, member_uses: &[usize]) -> Result<u8> {
+        let is_movable = |&index: &u8| {
+            let has_handle =
+                self.entries.iter().any(|entry| matches!(entry[..], [METHOD_HANDLE, _, 0, of] if of == index));
+            matches!(self.entries[usize::from(index)].first(), Some(&(FIELD | METHOD))) && !has_handle
+        };
+        let low = (1..=u8::MAX).find(is_movable).context(FULL)?;
+        let moved = self.push(self.entries[usize::from(low)].clone())?;
+        let uses = member_uses.iter().filter(|&&at| u16_at(self.class, at + 1) == Some(low.into()));
+        self.operands.extend(uses.map(|at| (at + 1, moved.to_be_bytes().to_vec())));
+        Ok(low)
+    }
+
     fn text_index(&self, index: usize) -> Option<usize> {
         u16_at(self.entries.get(index)?.strip_prefix(&[STRING])?, 0)
     }
@@ -103,7 +128,7 @@ impl<'a> Pool<'a> {
     }
 
     fn push(&mut self, entry: Vec<u8>) -> Result<u16> {
-        let count = u16::try_from(self.entries.len() + 1).context("its class has no room for another constant")?;
+        let count = u16::try_from(self.entries.len() + 1).context(FULL)?;
         self.entries.push(entry);
         Ok(count - 1)
     }

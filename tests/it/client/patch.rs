@@ -77,8 +77,15 @@ fn replaces_the_login_modulus_in_its_radix_and_drops_signatures() {
 fn leaves_the_js5_key_its_exponent() {
     // As in the 742 client, the exponent next to the login modulus is the other key's.
     let fields = [("login", "<old.n>"), ("x", "<old.e>"), ("y", "<old.e>"), ("js5", "<js5.n>")];
-    let outcome = run(keys_class(&fields, &[["y", "login"], ["x", "js5"]]), "n = <old.n>\ne = <old.e>", &[]).unwrap();
-    assert_eq!(outcome.strings, ["<login.n>", "<old.e>", "65537", "<js5.n>"].map(fill));
+    // With 300 more constants, a new one is out of the reach of `ldc`.
+    for more_constants in [0, 300] {
+        let mut class = keys_class(&fields, &[["y", "login"], ["x", "js5"]]);
+        for number in 0..more_constants {
+            class.method(&format!("m{number}"), "()V");
+        }
+        let outcome = run(class, "n = <old.n>\ne = <old.e>", &[]).unwrap();
+        assert_eq!(outcome.strings, ["<login.n>", "<old.e>", "65537", "<js5.n>"].map(fill));
+    }
 
     let refusal = run(keys_class(&fields, &[["x", "login"], ["x", "js5"]]), "n = <old.n>\ne = <old.e>", &[]);
     assert!(refusal.err().unwrap().contains(&fill("keygen --force --exponent <old.e>")));
@@ -90,6 +97,13 @@ fn finds_an_exponent_that_the_key_file_lacks() {
         run(keys_class(&[("e", "<old.e:x>"), ("n", "<old.n>")], &[]), "n = <old.n>\nd = <old.d>", &[]).unwrap();
     assert_eq!(outcome.strings, ["10001", "<login.n>"].map(fill));
     assert!(outcome.report.warnings[0].contains(&fill("exponent is <old.e>")));
+}
+
+#[test]
+fn suggests_resigning_where_one_modulus_may_serve_js5_too() {
+    let mut class = keys_class(&[("n", "<js5.n>")], &[]);
+    class.string("\u{1823}\u{c6e8}\u{87b8}").method("whirlpool", "()V");
+    assert!(run(class, "<js5.n>", &[]).unwrap().report.warnings[0].contains("--resign-js5"));
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn builtin(name: &str, side: Side) -> Sizes {
     protocol.tables[side].iter().map(|packet| (packet.opcode.into(), packet.size.number())).collect()
 }
 
-fn made_up(count: i32) -> Sizes {
+pub fn made_up(count: i32) -> Sizes {
     (0..count).map(|opcode| (opcode, (opcode * count / 7 + opcode) % 13 - 2)).collect()
 }
 
@@ -32,7 +32,7 @@ fn packets(mut class: Class, name: &str, sizes: &Sizes, is_enum: bool) -> (Strin
 }
 
 /// `b` holds the server's packets, `a` the client's, and `c` uses them.
-fn client(server: &Sizes, client: &Sizes, is_enum: bool, revision: Option<i32>) -> Files {
+pub fn client(server: &Sizes, client: &Sizes, is_enum: bool, revision: Option<i32>) -> Files {
     let class = if is_enum { Class::new_enum } else { Class::new };
     let mut user = Class::new("c");
     user.member(GETSTATIC, "c", "all", "[Lb;").method("receive", "()V").int(260).int(10_000).method("send", "(La;)V");
