@@ -85,26 +85,29 @@ const TICKS: [(&str, &str); 2] = [
 ];
 const OWN_INDEX: u16 = 500;
 
-struct Client {
-    protocol: Arc<Protocol>,
+pub struct Client {
+    pub protocol: Arc<Protocol>,
     info: Box<dyn InfoDecoder>,
 }
 
 impl Client {
-    fn new(revision: &str) -> Self {
-        let protocol = Protocol::builtin(revision).unwrap();
+    pub fn new(revision: &str) -> Self {
+        Self::speaking(Protocol::builtin(revision).unwrap())
+    }
+
+    pub fn speaking(protocol: Arc<Protocol>) -> Self {
         Self { info: info::create(&protocol, Some(OWN_INDEX)).unwrap(), protocol }
     }
 
     /// A fixture's packet is a name, and either hex or fields.
-    fn payload<'a>(&self, packet: &'a Value) -> (&'a str, Vec<u8>) {
+    pub fn payload<'a>(&self, packet: &'a Value) -> (&'a str, Vec<u8>) {
         let name = packet[0].as_str().unwrap();
         let layout = &self.protocol.tables[Side::Server].named(name).unwrap().layout;
         let encoded = || layout.as_ref().unwrap().encode(&packet[1]).unwrap();
         (name, packet[1].as_str().map_or_else(encoded, |hex| const_hex::decode(hex).unwrap()))
     }
 
-    fn receive(&mut self, name: &str, payload: &[u8]) -> (Value, Result<(), Mismatch>) {
+    pub fn receive(&mut self, name: &str, payload: &[u8]) -> (Value, Result<(), Mismatch>) {
         let (packet, mut json) = (self.protocol.tables[Side::Server].named(name).unwrap(), JsonFields::default());
         let result = match &packet.layout {
             None => self.info.decode(&self.protocol, packet, payload, &mut json),
@@ -117,16 +120,16 @@ impl Client {
     }
 }
 
-fn ticks(text: &str) -> impl Iterator<Item = Value> {
+pub fn ticks(text: &str) -> impl Iterator<Item = Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap())
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
 /// Keeps each index's level, x and z, and an NPC's type, as the events tell them.
-fn follow(places: &mut BTreeMap<String, Vec<Value>>, events: &Value) {
+pub fn follow(places: &mut BTreeMap<String, Vec<Value>>, events: &Value) {
     for event in items(events) {
         let index = event["index"].to_string();
         let place = ["level", "x", "z", "npc"].iter().filter_map(|key| event.get(key).cloned()).collect::<Vec<_>>();

@@ -1,8 +1,11 @@
 //! Player and NPC info: bit-packed packets that say what changed since the last one.
 
+mod classic;
 pub mod entity;
 mod osrs;
 pub mod passes;
+mod roster;
+mod rs2;
 
 use crate::protocol::layout::Visitor;
 use crate::protocol::{Family, Mismatch, PacketDef, Protocol};
@@ -27,6 +30,9 @@ pub trait InfoDecoder: Send {
 
 /// For a player who has just logged in, or who reconnects with no login seen, so that `own_index` is unknown.
 pub fn create(protocol: &Protocol, own_index: Option<u16>) -> Option<Box<dyn InfoDecoder>> {
-    let modern = protocol.family == Family::Osrs && protocol.layout("npc_added_large").is_some();
-    modern.then(|| Box::new(osrs::OsrsInfo::new(own_index)) as _)
+    match protocol.family {
+        _ if protocol.layout("player_added").is_some() => Some(Box::new(classic::ClassicInfo::new(own_index))),
+        Family::Rs2 => Some(Box::new(rs2::Rs2Info::new(own_index))),
+        Family::Osrs => protocol.layout("npc_added_large").map(|_| Box::new(osrs::OsrsInfo::new(own_index)) as _),
+    }
 }

@@ -1,0 +1,86 @@
+//! Player and NPC info in 718 to 751. Facts: DarkanRS/client and DesecratedTree/Feather742-Client.
+//!
+//! The revision's `[layouts]` hold all that is scrambled: `player_update`, `npc_update`, `npc_added_small` and
+//! `npc_added_large`.
+
+use super::InfoDecoder;
+use super::entity::Scribe;
+use super::passes::Players;
+use super::roster::{Roster, Scheme};
+use crate::protocol::layout::{Nest, Visitor};
+use crate::protocol::{Family, Mismatch, PacketDef, Protocol, Role, Slots, Stateful};
+use crate::wire::Reader;
+
+const NPCS: Scheme = Scheme {
+    index_bits: 15,
+    shortest_addition: 15,
+    // Clockwise from the north.
+    steps: [(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)],
+    crawls: true,
+};
+
+#[derive(Debug)]
+pub struct Rs2Info {
+    own_index: Option<u16>,
+    /// Only the first map rebuild after a login starts with the players' positions.
+    awaits_positions: bool,
+    /// `None` while their positions are unknown.
+    players: Option<Players>,
+    npcs: Roster,
+    slots: Slots,
+}
+
+impl Rs2Info {
+    pub fn new(own_index: Option<u16>) -> Self {
+        Self { own_index, awaits_positions: true, players: None, npcs: Roster::new(&NPCS), slots: Slots::default() }
+    }
+
+    fn place_players(&mut self, positions: &[u8]) {
+        self.awaits_positions = false;
+        self.players = self.own_index.and_then(|own| Players::new(Family::Rs2, own, positions));
+    }
+
+    fn read_players(&mut self, protocol: &Protocol, scribe: &mut Scribe) -> Result<(), Mismatch> {
+        let update = scribe.needs(protocol.layout("player_update"), "[layouts] lacks `player_update`")?;
+        let unknown = "the players' positions are unknown, since the login's map or an earlier packet was not read";
+        let mut players = scribe.needs(self.players.take(), unknown)?;
+        players.read(scribe)?;
+        scribe.updates(self.players.insert(players).extended(), update, &mut self.slots)
+    }
+
+    fn read_npcs(&mut self, protocol: &Protocol, added: &str, scribe: &mut Scribe) -> Result<(), Mismatch> {
+        let layouts = protocol.layout(added).zip(protocol.layout("npc_update"));
+        let (added, update) = scribe.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
+        let origin = self.players.as_ref().map(Players::own_tile);
+        self.npcs.extended.clear();
+        scribe.nest("npcs", Nest::List, |scribe| self.npcs.read(origin, added, &mut self.slots, scribe))?;
+        scribe.updates(&self.npcs.extended, update, &mut self.slots)
+    }
+}
+
+impl InfoDecoder for Rs2Info {
+    fn reconnect(&mut self, positions: &[u8]) {
+        self.place_players(positions);
+    }
+
+    fn observe(&mut self, packet: &PacketDef, payload: &[u8]) {
+        if self.awaits_positions && packet.role == Some(Role::Rebuild) {
+            self.place_players(payload);
+        }
+    }
+
+    fn decode(
+        &mut self,
+        protocol: &Protocol,
+        packet: &PacketDef,
+        payload: &[u8],
+        fields: &mut dyn Visitor,
+    ) -> Result<(), Mismatch> {
+        let scribe = &mut Scribe { reader: Reader::new(payload), visitor: fields };
+        match packet.decoder {
+            Some(Stateful::PlayerInfo) => self.read_players(protocol, scribe),
+            Some(Stateful::NpcInfoLarge) => self.read_npcs(protocol, "npc_added_large", scribe),
+            _ => self.read_npcs(protocol, "npc_added_small", scribe),
+        }
+    }
+}
