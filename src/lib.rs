@@ -1,5 +1,6 @@
 //! A proxy and packet analyzer for the RuneScape protocol.
 
+pub mod analysis;
 pub mod cache;
 pub mod capture;
 pub mod cli;

@@ -1,17 +1,23 @@
 //! Writes and reads capture files.
 
 mod context;
+mod index;
 mod lines;
+mod marks;
 mod retractions;
 mod writer;
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context as _, Result, bail, ensure};
 pub use context::{Context, Player};
+pub use index::{Index, Row};
 pub use lines::{Line, Lines, MAX_LINE_BYTES};
+pub use marks::{Mark, Marks};
+use memchr::{memchr, memmem, memrchr};
 pub use retractions::Retractions;
 pub use writer::CaptureWriter;
 
@@ -89,6 +95,22 @@ impl Capture {
                 Ok(ControlFlow::Break(())) => break,
                 Err(error) if error.is::<serde_json::Error>() => return Err(error.context(self.damaged(line.number))),
                 Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// The records of some rare types. It is a search for those words, which costs little beside parsing every line.
+    pub fn skim(&self, types: &[&str], mut each: impl FnMut(&Glance)) -> Result<()> {
+        let (mut lines, words) = (self.lines()?, types.iter().map(|name| format!("\"{name}\"")).collect::<Vec<_>>());
+        while let Some(block) = lines.next_block()? {
+            let found = words.iter().flat_map(|word| memmem::find_iter(block, word));
+            let starts: BTreeSet<_> = found.map(|at| memrchr(b'\n', &block[..at]).map_or(0, |end| end + 1)).collect();
+            for rest in starts.into_iter().map(|start| &block[start..]) {
+                match str::from_utf8(&rest[..memchr(b'\n', rest).unwrap_or(rest.len())]).map(Glance::parse) {
+                    Ok(Ok(glance)) if types.contains(&glance.kind) => each(&glance),
+                    _ => {}
+                }
             }
         }
         Ok(())

@@ -1,7 +1,6 @@
 //! Which packets a capture takes back later on.
 
 use anyhow::Result;
-use memchr::{memchr, memmem, memrchr};
 use rustc_hash::FxHashMap;
 
 use super::Capture;
@@ -15,19 +14,9 @@ pub struct Retractions {
 }
 
 impl Retractions {
-    /// A search for one word, which costs little beside parsing every line.
     pub fn of(capture: &Capture) -> Result<Self> {
-        let (mut found, mut lines, word) = (Self::default(), capture.lines()?, memmem::Finder::new("\"retract\""));
-        while let Some(block) = lines.next_block()? {
-            let mut searched = 0;
-            while let Some(at) = word.find(&block[searched..]).map(|at| searched + at) {
-                let start = memrchr(b'\n', &block[..at]).map_or(0, |before| before + 1);
-                searched = memchr(b'\n', &block[at..]).map_or(block.len(), |length| at + length);
-                if let Ok(Ok(glance)) = str::from_utf8(&block[start..searched]).map(Glance::parse) {
-                    found.note(&glance);
-                }
-            }
-        }
+        let mut found = Self::default();
+        capture.skim(&["retract"], |record| _ = found.note(record))?;
         Ok(found)
     }
 

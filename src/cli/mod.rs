@@ -5,6 +5,10 @@ mod config;
 mod keygen;
 mod patch;
 mod protocol;
+mod reading;
+mod show;
+mod stats;
+mod vars;
 
 use std::io::{self, BufWriter, ErrorKind, StdoutLock};
 use std::path::PathBuf;
@@ -34,6 +38,9 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(Subcommand)]
 enum Command {
+    Show(show::Args),
+    Vars(vars::Args),
+    Stats(stats::Args),
     Keygen(keygen::Args),
     Patch(patch::Args),
     Protocol(protocol::Args),
@@ -65,6 +72,9 @@ fn run() -> Result<Outcome> {
     let config = Config::find()?;
     let cli = Cli::from_arg_matches(&config.as_defaults(Cli::command())?.get_matches())?;
     match cli.command {
+        Command::Show(args) => show::run(args),
+        Command::Vars(args) => vars::run(args),
+        Command::Stats(args) => stats::run(args),
         Command::Keygen(args) => keygen::run(args, &config),
         Command::Patch(args) => patch::run(args, &config),
         Command::Protocol(args) => protocol::run(args),

@@ -1,0 +1,10 @@
+//! Answers questions about a capture: filters, readable values, statistics and the hunt for a variable.
+
+pub mod describe;
+pub mod digest;
+pub mod filter;
+pub mod glossary;
+pub mod history;
+pub mod hunt;
+pub mod notebook;
+pub mod stats;

@@ -1,0 +1,158 @@
+//! Where each record lies in a capture file, so that any can be read again.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result};
+
+use super::{Capture, Lines, Retractions};
+use crate::record::{Glance, Record};
+
+/// A record's place among those that are not void, from 0.
+pub type Row = u32;
+
+/// Twelve bytes for each record, whatever its size. It grows with the file.
+#[derive(Debug)]
+pub struct Index {
+    capture: Capture,
+    lines: Lines,
+    line_number: u64,
+    file: File,
+    positions: Vec<u64>,
+    times_ms: Vec<u32>,
+    retractions: Retractions,
+    /// The retractions before this position were known from the start.
+    foreseen: u64,
+    stale: bool,
+    first_damaged: Option<u64>,
+}
+
+impl Index {
+    /// Reads nothing but the header.
+    pub fn open(path: &Path) -> Result<Self> {
+        let capture = Capture::open(path)?;
+        Ok(Self {
+            lines: capture.lines()?,
+            line_number: 1,
+            file: File::open(path)?,
+            capture,
+            positions: Vec::new(),
+            times_ms: Vec::new(),
+            retractions: Retractions::default(),
+            foreseen: 0,
+            stale: false,
+            first_damaged: None,
+        })
+    }
+
+    /// An empty index of the same file, which will leave out the packets that this one found to be void.
+    pub fn with_hindsight(&self) -> Result<Self> {
+        let (retractions, foreseen) = (self.retractions.clone(), self.position());
+        Ok(Self { retractions, foreseen, ..Self::open(self.capture.path())? })
+    }
+
+    /// Takes in up to `limit` more lines, and says whether it reached the end of the file.
+    pub fn extend(
+        &mut self,
+        limit: usize,
+        mut each: impl FnMut(Row, &Glance) -> serde_json::Result<()>,
+    ) -> Result<bool> {
+        for _ in 0..limit {
+            let Some(line) = self.lines.next_line(true)? else { return Ok(true) };
+            let (position, number, glance) = (line.position, line.number, Glance::parse(line.text));
+            if glance.is_err() && !line.ended {
+                self.capture.torn.store(true, Ordering::Relaxed);
+                self.lines.seek(position, self.line_number)?;
+                return Ok(true);
+            }
+            self.line_number = number;
+            let taken = glance.and_then(|glance| {
+                self.stale |= position >= self.foreseen && self.retractions.note(&glance);
+                if !self.retractions.void(&glance) {
+                    each(self.positions.len() as Row, &glance)?;
+                    self.positions.push(position);
+                    self.times_ms.push((glance.time_us / 1000).try_into().unwrap_or(u32::MAX));
+                }
+                Ok(())
+            });
+            self.first_damaged = self.first_damaged.or(taken.err().map(|_| number));
+        }
+        Ok(false)
+    }
+
+    pub fn capture(&self) -> &Capture {
+        &self.capture
+    }
+
+    /// Whether a retraction has voided packets that it holds. [`Self::with_hindsight`] mends that.
+    pub fn is_stale(&self) -> bool {
+        self.stale
+    }
+
+    /// The number of the first line that was skipped because it is not a record.
+    pub fn first_damaged(&self) -> Option<u64> {
+        self.first_damaged
+    }
+
+    /// How much of the file it has read.
+    pub fn position(&self) -> u64 {
+        self.lines.position()
+    }
+
+    pub fn file_size(&self) -> u64 {
+        self.file.metadata().map_or(0, |found| found.len())
+    }
+
+    pub fn rows(&self) -> Row {
+        self.positions.len() as Row
+    }
+
+    pub fn time_ms(&self, row: Row) -> u32 {
+        self.times_ms.get(row as usize).or(self.times_ms.last()).copied().unwrap_or(0)
+    }
+
+    /// How many rows came before that time.
+    pub fn rows_before(&self, time_ms: u32) -> Row {
+        self.times_ms.partition_point(|&time| time < time_ms) as Row
+    }
+
+    /// How many rows have this `seq` or a lower one.
+    pub fn rows_through(&self, seq: u64) -> Row {
+        let seq_at = |position| Some(Glance::parse(&self.line_at(position).ok()?).ok()?.seq);
+        self.positions.partition_point(|&position| seq_at(position).is_some_and(|found| found <= seq)) as Row
+    }
+
+    pub fn line(&self, row: Row) -> Result<String> {
+        self.line_at(*self.positions.get(row as usize).context("there is no such record")?)
+    }
+
+    pub fn record(&self, row: Row) -> Result<Record> {
+        Ok(serde_json::from_str(&self.line(row)?)?)
+    }
+
+    fn line_at(&self, position: u64) -> Result<String> {
+        let (mut reader, mut line) = (BufReader::with_capacity(1024, &self.file), String::new());
+        reader.seek(SeekFrom::Start(position))?;
+        reader.read_line(&mut line)?;
+        Ok(line.trim().to_owned())
+    }
+
+    /// Gives the lines of a range of rows in order, which is far quicker than [`Self::line`] for each.
+    pub fn each_line(
+        &self,
+        lines: &mut Lines,
+        rows: std::ops::Range<Row>,
+        mut each: impl FnMut(Row, &str),
+    ) -> Result<()> {
+        for row in rows {
+            let position = self.positions[row as usize];
+            if lines.position() != position {
+                lines.seek(position, 0)?;
+            }
+            each(row, lines.next_line(true)?.map_or("", |line| line.text));
+        }
+        Ok(())
+    }
+}
