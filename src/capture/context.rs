@@ -74,7 +74,7 @@ impl Context {
                 self.players.entry(login.player).or_default().username.clone_from(&login.username);
             }
             Body::LoginResponse(response) if response.fresh => self.enter(conn).variables = Variables::default(),
-            Body::LoginResponse(response) if response.code == RECONNECTED => drop(self.enter(conn)),
+            Body::LoginResponse(response) if response.is_reconnect() => drop(self.enter(conn)),
             Body::State(state) => self.enter(conn).variables = state.clone().into(),
             _ => {}
         }
@@ -133,5 +133,3 @@ impl Context {
         player.map(|player| player.variables.values(&self.varbits)).unwrap_or_default()
     }
 }
-
-const RECONNECTED: u8 = 15;

@@ -1,3 +1,173 @@
 //! The state of connections: handshakes, JS5, logins and game packets. It has no sockets and no clock.
+//!
+//! Bytes pass two stages. [`split`] cuts one connection's bytes into frames, and `recorder` turns frames into records,
+//! keeping what connections share: players, variables and what JS5 has taught.
 
+pub mod framing;
 pub mod info;
+pub mod js5_framing;
+pub mod login_block;
+mod recorder;
+pub mod split;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use login_block::Keyring;
+pub use recorder::Journal;
+use recorder::{ConnState, Recorder, Shared};
+use split::{Frame, Sink, Splitter};
+
+use crate::cache::Definitions;
+use crate::protocol::Protocol;
+use crate::record::{Body, Close, ConnId, Ending, Finding, GameStart, Open};
+use crate::wire::{BySide, Side};
+
+/// What the user told us about the traffic.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Without one, each connection's handshake picks a built-in revision.
+    pub protocol: Option<Arc<Protocol>>,
+    pub keys: Keyring,
+    pub definitions: Definitions,
+    /// Where what passes over JS5 is remembered, in a folder for each upstream.
+    pub memory: Option<PathBuf>,
+    /// The hosts at which a client would reach the proxy. `None` when there is no proxy to stay in the path.
+    pub hosts_in_path: Option<Vec<String>>,
+    pub resigns_js5: bool,
+}
+
+/// Takes the bytes of any number of connections, and yields the lines of a capture.
+///
+/// However the bytes are cut, the records are the same. Only [`Self::tick`] lets time matter.
+pub struct Decoder {
+    shared: Shared,
+    connections: BTreeMap<ConnId, Connection>,
+    opened: ConnId,
+}
+
+struct Connection {
+    splitter: Splitter,
+    state: ConnState,
+    closed: BySide<bool>,
+}
+
+impl Decoder {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self { shared: Shared::new(settings), connections: BTreeMap::new(), opened: 0 }
+    }
+
+    /// What has been decoded and not yet taken.
+    pub fn journal(&mut self) -> &mut Journal {
+        &mut self.shared.journal
+    }
+
+    pub fn open(&mut self, time_us: u64, open: Open) -> ConnId {
+        self.opened += 1;
+        let state = ConnState::new(self.opened, &open.server);
+        let splitter = Splitter::new(self.shared.settings.clone());
+        self.connections.insert(self.opened, Connection { splitter, state, closed: BySide::default() });
+        self.shared.journal.push(time_us, Some(self.opened), Body::Open(open));
+        self.opened
+    }
+
+    pub fn feed(&mut self, conn: ConnId, time_us: u64, from: Side, bytes: &[u8]) {
+        self.drive(conn, time_us, |splitter, recorder| splitter.feed(time_us, from, bytes, recorder));
+    }
+
+    /// Some of that side's bytes are missing from the recording, so nothing after them can be decoded.
+    pub fn gap(&mut self, conn: ConnId, time_us: u64, from: Side, length: u64) {
+        self.drive(conn, time_us, |splitter, recorder| splitter.gap(time_us, from, length, recorder));
+    }
+
+    /// The recording starts in the middle of this connection, so its bytes could be part of a login.
+    pub fn joined_late(&mut self, conn: ConnId) {
+        self.drive(conn, 0, |splitter, _| splitter.joined_late());
+    }
+
+    /// That side will send no more. The connection is forgotten once both have closed.
+    pub fn close(&mut self, conn: ConnId, time_us: u64, from: Side, how: Ending) {
+        let Some(connection) = self.connections.get_mut(&conn).filter(|connection| !connection.closed[from]) else {
+            return;
+        };
+        connection.closed[from] = true;
+        let last = connection.closed[from.other()];
+        self.drive(conn, time_us, |splitter, recorder| {
+            splitter.close(time_us, from, last, recorder);
+            recorder.close(time_us, Close { from, how, bytes: splitter.received(from) }, last);
+        });
+        if last {
+            self.connections.remove(&conn);
+        }
+    }
+
+    /// Settles what has waited long enough for more evidence. A live source calls it while [`Self::is_waiting`].
+    pub fn tick(&mut self, time_us: u64) {
+        let waiting = self.connections.iter().filter(|(_, connection)| connection.is_waiting());
+        for conn in waiting.map(|(&conn, _)| conn).collect::<Vec<_>>() {
+            self.drive(conn, time_us, |splitter, recorder| {
+                splitter.tick(time_us, recorder);
+                recorder.tick(time_us);
+            });
+        }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.connections.values().any(Connection::is_waiting)
+    }
+
+    /// The recording ends.
+    pub fn finish(&mut self, time_us: u64) {
+        while let Some((&conn, _)) = self.connections.first_key_value() {
+            Side::BOTH.into_iter().for_each(|from| self.close(conn, time_us, from, Ending::CutOff));
+        }
+    }
+
+    /// Writes a record that was made elsewhere, and lets it take effect: a login names the player, definitions are learned.
+    pub fn restate(&mut self, conn: Option<ConnId>, time_us: u64, body: Body) {
+        match conn.filter(|conn| self.connections.contains_key(conn)) {
+            Some(conn) => self.drive(conn, time_us, |_, recorder| recorder.restate(time_us, body)),
+            None => self.shared.restate(time_us, conn, body),
+        }
+    }
+
+    /// For a source that has no login bytes: what is fed from here on is game packets.
+    /// Where `placed` is false, the bytes were rebuilt and their offsets mean nothing.
+    pub fn join_game(&mut self, conn: ConnId, time_us: u64, game: JoinedGame) {
+        self.drive(conn, time_us, |splitter, recorder| {
+            recorder.join_game(time_us, &game.protocol, game.placed);
+            splitter.join_game(time_us, game.protocol, game.seed, game.start, recorder);
+        });
+    }
+
+    /// Bytes are relayed before they are decoded, so a fault of ours costs one connection its records and no more.
+    fn drive(&mut self, conn: ConnId, time_us: u64, step: impl FnOnce(&mut Splitter, &mut Recorder)) {
+        let Some(Connection { splitter, state, .. }) = self.connections.get_mut(&conn) else { return };
+        let mut recorder = Recorder { shared: &mut self.shared, conn: state };
+        if catch_unwind(AssertUnwindSafe(|| step(splitter, &mut recorder))).is_err() {
+            splitter.abandon();
+            recorder.shared.journal.drop_unfinished_line();
+            let finding = Finding::error(
+                "decoder-failed",
+                "runetap's decoder failed, so this connection is only relayed from here",
+            );
+            recorder.frame(time_us, Frame::Finding(finding.next("Please report this, with the revision in use.")));
+        }
+    }
+}
+
+/// See [`Decoder::join_game`].
+pub struct JoinedGame {
+    pub protocol: Arc<Protocol>,
+    pub seed: [i32; 4],
+    pub start: GameStart,
+    pub placed: bool,
+}
+
+impl Connection {
+    fn is_waiting(&self) -> bool {
+        self.splitter.is_waiting() || self.state.is_waiting()
+    }
+}

@@ -110,6 +110,12 @@ pub enum Role {
     NumberPrompt,
 }
 
+impl Role {
+    pub fn names_host(self) -> bool {
+        matches!(self, Self::WorldList | Self::Hop)
+    }
+}
+
 /// The packets that cannot be read without what came before them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]

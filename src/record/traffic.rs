@@ -134,6 +134,13 @@ pub struct LoginResponse {
     pub fields: Value,
 }
 
+impl LoginResponse {
+    /// Whether the player is let in again, with the variables kept.
+    pub fn is_reconnect(&self) -> bool {
+        self.code == 15
+    }
+}
+
 /// Game packets follow. With the login's seed, this is enough to rebuild their bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GameStart {

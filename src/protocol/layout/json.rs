@@ -6,7 +6,7 @@ use super::{Leaf, Nest, Place, Scalar, Visitor};
 use crate::wire::text;
 
 /// The largest integer that every JSON reader keeps exact. Beyond it, numbers are written as decimal strings.
-pub(super) const MAX_EXACT: u64 = 1 << 53;
+pub const MAX_EXACT: u64 = 1 << 53;
 
 /// The bytes of a secret field.
 #[derive(Clone, Debug, PartialEq, Eq)]

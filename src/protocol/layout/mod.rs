@@ -24,12 +24,12 @@ mod tree;
 use std::ops::Range;
 
 use expr::Expr;
-pub use json::{JsonFields, Secret};
+pub use json::{JsonFields, MAX_EXACT, Secret};
 pub use marks::{Marks, Meaning, Privacy};
 pub use parse::{Library, SyntaxError};
 pub use read::{Leaf, Mismatch, Nest, Place, Problem, Slots, Visitor};
 pub use scalar::Scalar;
-pub use tree::{Decoded, Span, int_of};
+pub use tree::{Decoded, Span, int_of, json_int};
 
 /// A compiled layout.
 #[derive(Clone, Debug, Default)]

@@ -126,10 +126,15 @@ impl Slots {
         self.letters.extend_from_slice(text);
     }
 
+    /// Empty for a field that is not text.
+    pub fn text(&self, slot: Slot) -> &[u8] {
+        let text = self.starts.get(slot.0).and_then(|&start| self.letters.get(start..)?.get(..self[slot] as usize));
+        text.unwrap_or_default()
+    }
+
     pub(super) fn load_letter(&mut self, letter: Slot, of: Slot, index: usize, reversed: bool) {
         let index = if reversed { (self[of] as usize).wrapping_sub(index + 1) } else { index };
-        let found = self.starts.get(of.0).and_then(|start| self.letters.get(start.wrapping_add(index)));
-        self.numbers[letter.0] = found.map_or(0, |&letter| letter.into());
+        self.numbers[letter.0] = self.text(of).get(index).map_or(0, |&letter| letter.into());
     }
 }
 

@@ -69,6 +69,11 @@ pub fn int_of(value: &Value) -> Option<i64> {
     value.as_i64().or_else(|| value.as_u64().map(|number| number as i64)).or_else(|| from_text(value.as_str()?))
 }
 
+/// The inverse of [`int_of`].
+pub fn json_int(number: i64) -> Value {
+    if number.unsigned_abs() > MAX_EXACT { number.to_string().into() } else { number.into() }
+}
+
 impl Layout {
     pub fn decode(&self, payload: &[u8]) -> Decoded {
         let mut builder = Builder { spans: Vec::new(), open: Vec::new(), current: Value::Object(Default::default()) };
@@ -106,9 +111,8 @@ impl Visitor for Builder {
     fn leaf(&mut self, place: Place, value: Leaf) {
         let span = self.begin(place, None);
         let value = match value {
-            Leaf::Int(number) if number.unsigned_abs() > MAX_EXACT => number.to_string().into(),
             Leaf::Unsigned(number) if number > MAX_EXACT => number.to_string().into(),
-            Leaf::Int(number) => number.into(),
+            Leaf::Int(number) => json_int(number),
             Leaf::Unsigned(number) => number.into(),
             Leaf::Text(bytes) => text::decode(bytes).into(),
             Leaf::Bytes(bytes) => const_hex::encode(bytes).into(),

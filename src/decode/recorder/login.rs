@@ -1,0 +1,208 @@
+//! Login records, and which player a connection belongs to.
+
+use serde_json::json;
+
+use super::secrets::Password;
+use super::{Player, Recorder};
+use crate::crypto::Key;
+use crate::decode::info;
+use crate::decode::login_block::{OpenLogin, Unopened};
+use crate::decode::split::LoginFrame;
+use crate::protocol::layout::int_of;
+use crate::protocol::{Layout, LoginResponseDef, Then};
+use crate::record::{Body, Finding, Login, LoginResponse, Opener};
+
+impl Recorder<'_> {
+    pub(super) fn login(&mut self, time_us: u64, frame: &LoginFrame) {
+        self.use_protocol(time_us, frame.protocol);
+        let login = match frame.opened {
+            Ok(login) => login,
+            Err(why) => {
+                self.report(time_us, self.unopened(why, frame.wire.end - frame.wire.start));
+                return;
+            }
+        };
+        if let Some(finding) = self.about_the_key(login, frame.opcode) {
+            self.report(time_us, finding);
+        }
+        if !login.request.kind.is_game() {
+            let message = format!(
+                "the RSA block of this {} connection opened; what follows it is only relayed",
+                login.request.kind.as_str()
+            );
+            return self.report(time_us, Finding::info("not-a-game-login", message));
+        }
+        let username = login.username().unwrap_or_default();
+        let player = self.identify(&username, login.previous_seed(), login.seed);
+        if !login.password().is_empty() {
+            self.player().password = Password::new(login.password(), &username);
+        }
+        let header = self.cleaned(&login.request.header, login.header_bytes).fields;
+        let rsa = self.cleaned(&login.request.rsa, &login.rsa_bytes).fields;
+        let mut details = self.cleaned(&login.request.details, &login.details_bytes);
+        if details.mismatch.is_some() || details.unread > 0 {
+            // Once a layout is off, its secret fields can be anywhere after the name.
+            let name_end =
+                login.details.spans.iter().find(|span| span.name == "username").map_or(0, |span| span.bytes().end);
+            let trusted = if details.mismatch.is_some() { name_end } else { details.payload.len() - details.unread };
+            let why = details
+                .mismatch
+                .map_or_else(|| format!("{} bytes follow its last field", details.unread), |why| why.to_string());
+            let kept = self.cleaned(&login.request.details, &details.payload[..trusted]);
+            details.payload.0[trusted..].fill(0);
+            (details.unread, details.fields) =
+                (details.payload.len() - trusted, if trusted == name_end { kept.fields } else { details.fields });
+            details.mismatch = None;
+            let message = format!(
+                "the login has fields that {} does not describe, which were not kept: {why}",
+                frame.protocol.name
+            );
+            let step = "Add them to the layout `login_extra`, or to the request's `details`, in a revision file.";
+            self.report(time_us, Finding::info("login-extra-fields", message).next(step));
+        }
+        let record = Login {
+            revision: frame.revision,
+            kind: login.request.kind,
+            reconnect: login.is_reconnect(),
+            seed: login.seed,
+            username,
+            player,
+            protocol: frame.protocol.name.clone(),
+            opcode: frame.opcode,
+            opened_with: login.opener,
+            xtea: login.xtea,
+            fields: json!({ "header": header, "rsa": rsa, "details": details.fields }),
+            payload: details.payload,
+            unparsed: details.unread,
+        };
+        self.push(time_us, Body::Login(Box::new(record)));
+        self.download(frame.protocol).confirm(&login.crcs());
+        self.learn_from_download(time_us);
+    }
+
+    fn unopened(&self, why: Unopened, length: u64) -> Finding {
+        let Unopened::WrongKey { block_bytes } = why else {
+            let message = format!(
+                "the login of {length} bytes was relayed but could not be read: it has no RSA block where its revision does"
+            );
+            return Finding::error("login-unparsed", message)
+                .next("Correct the request's `header` in a revision file.");
+        };
+        let keys = &self.shared.settings.keys;
+        let mut finding = Finding::error(
+            "wrong-key",
+            "no key opens the login's RSA block, so it was relayed as it is and nothing after it is decoded",
+        )
+        .because(format!(
+            "the block has {block_bytes} bytes, so the client holds a modulus of about {} bits",
+            block_bytes / 2 * 16
+        ));
+        for (owner, key) in
+            keys.proxy.iter().map(|key| ("proxy", key)).chain(keys.server.iter().map(|key| ("server", key)))
+        {
+            let verdict = if key.is_private() {
+                "the client does not hold it"
+            } else {
+                "it is public, so it cannot open a block"
+            };
+            finding = finding.because(format!("the {owner}'s key is {}: {verdict}", described(key)));
+        }
+        finding.next(match keys.server.first() {
+            None => "Pass the server's private key with --server-key; the client then needs no change.",
+            Some(key) if key.is_private() => {
+                "Give the client the modulus of the server's key. If the login succeeds, --server-key is not the key that the server uses."
+            }
+            Some(_) => "Give the client the proxy's modulus with `runetap patch`, or pass the server's private key with --server-key.",
+        })
+    }
+
+    fn about_the_key(&mut self, login: &OpenLogin, opcode: u8) -> Option<Finding> {
+        let candidates = &self.shared.settings.keys.server;
+        let used = match (login.opener, candidates.first()) {
+            (Opener::ProxyKey, None) => {
+                let message = "the client holds the proxy's key, but there is no server key to encrypt its login for, so it went on unchanged";
+                return Some(
+                    Finding::warning("no-server-key", message)
+                        .next("Pass the server's public or private key with --server-key."),
+                );
+            }
+            (Opener::ProxyKey, Some(key)) => match login.under_key(opcode, key) {
+                Ok(_) => key,
+                Err(error) => {
+                    let finding =
+                        Finding::error("rsa-block-too-large", format!("the login went on unchanged: {error}"));
+                    return Some(finding.next("Use a shorter password or token, or give the server a larger key."));
+                }
+            },
+            (Opener::ServerKey, _) => login.key?,
+            _ => return None,
+        };
+        let message =
+            format!("of the {} keys in the server's file, the login key is {}", candidates.len(), described(used));
+        (candidates.len() > 1 && self.shared.said.insert(message.clone())).then(|| Finding::info("key-chosen", message))
+    }
+
+    /// Names are compared as the game does. A login with no name, as with a token, is someone new.
+    pub(super) fn identify(&mut self, username: &str, previous_seed: Option<[i32; 4]>, seed: [i32; 4]) -> u32 {
+        let (name, players) = (username.trim().to_lowercase().replace('_', " "), &mut self.shared.players);
+        let resumed = previous_seed.and_then(|previous| players.iter().rposition(|player| player.seed == previous));
+        self.conn.player = resumed.or_else(|| self.shared.player_named.get(&name).copied()).unwrap_or_else(|| {
+            if !name.is_empty() {
+                self.shared.player_named.insert(name, players.len());
+            }
+            players.push(Player::default());
+            players.len() - 1
+        });
+        self.player().seed = seed;
+        self.conn.player as u32
+    }
+
+    pub(super) fn response(&mut self, time_us: u64, code: u8, def: Option<(&LoginResponseDef, &Layout)>, body: &[u8]) {
+        let (def, layout) = def.unzip();
+        let mut cleaned = self.cleaned(layout.unwrap_or(&Layout::default()), body);
+        let fits = cleaned.mismatch.is_none() && cleaned.unread == 0;
+        if !fits && layout.and_then(Layout::privacy) == Some(crate::protocol::Privacy::Secret) {
+            cleaned.payload.0.fill(0);
+        }
+        let then = def.map_or(Then::Close, |def| def.then);
+        let text = def.map_or("a code that this revision has no name for", |def| &def.text).to_owned();
+        let refusal = (then == Then::Close).then(|| format!("the server refused the login with code {code}: {text}"));
+        let name = def.map(|def| def.name.clone());
+        let response = LoginResponse {
+            code,
+            name,
+            text,
+            fresh: then == Then::Game,
+            payload: cleaned.payload,
+            fields: cleaned.fields,
+        };
+        self.admit(&response);
+        self.push(time_us, Body::LoginResponse(response));
+        if let Some(message) = refusal {
+            self.report(time_us, Finding::error("login-refused", message));
+        }
+        if let Some(layout) = layout {
+            self.check_hosts(time_us, &layout.decode(body));
+        }
+    }
+
+    /// What an accepted login does to its player.
+    pub(super) fn admit(&mut self, response: &LoginResponse) {
+        let protocol = self.conn.protocol.clone();
+        let own_index = int_of(&response.fields["player_index"]).map(|index| index as u16);
+        let new_info = || info::create(protocol.as_deref()?, own_index);
+        let player = self.player();
+        if response.fresh {
+            *player =
+                Player { info: new_info(), seed: player.seed, password: player.password.clone(), ..Player::default() };
+        } else if response.is_reconnect() {
+            player.info = player.info.take().or_else(new_info);
+            player.info.iter_mut().for_each(|info| info.reconnect(&response.payload));
+        }
+    }
+}
+
+fn described(key: &Key) -> String {
+    let label = if key.label().is_empty() { String::new() } else { format!(", {}", key.label()) };
+    format!("{} ({} bits{label})", key.fingerprint(), key.bits())
+}

@@ -1,0 +1,238 @@
+//! Turns frames into records, and keeps what they do to players and definitions.
+
+mod hosts;
+mod journal;
+mod js5;
+mod login;
+mod packet;
+mod secrets;
+mod undecoded;
+mod variables;
+
+use std::sync::Arc;
+
+pub use journal::Journal;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Settings;
+use super::info::InfoDecoder;
+use super::split::{Frame, Sink};
+use crate::cache::{Definitions, Download};
+use crate::protocol::layout::JsonFields;
+use crate::protocol::{Layout, Mismatch, Protocol, Slots};
+use crate::record::{Body, Close, ConnId, Finding, Hex, ProtocolText};
+use crate::vars::{Varbits, Variables};
+use crate::wire::BySide;
+
+/// What all connections have in common.
+pub struct Shared {
+    pub settings: Arc<Settings>,
+    pub journal: Journal,
+    varbits: Varbits,
+    /// By their number. Player 0 stands in where no login was seen.
+    players: Vec<Player>,
+    player_named: FxHashMap<String, usize>,
+    /// By upstream.
+    downloads: FxHashMap<String, Download>,
+    /// The revisions written to the capture, and the findings that are made once only.
+    said: FxHashSet<String>,
+    missed_varbits: bool,
+    scratch: packet::Scratch,
+}
+
+#[derive(Default)]
+struct Player {
+    variables: Variables,
+    info: Option<Box<dyn InfoDecoder>>,
+    /// An Old School reconnect quotes the last seed, and has no password of its own.
+    seed: [i32; 4],
+    password: secrets::Password,
+    /// The component in which a bank PIN is being asked for.
+    pin_prompt: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct ConnState {
+    id: ConnId,
+    upstream: String,
+    protocol: Option<Arc<Protocol>>,
+    player: usize,
+    /// The offsets are not those of a real stream.
+    unplaced: bool,
+    js5: js5::Requests,
+    world_list: Vec<u8>,
+    undo: variables::UndoLog,
+    undecoded: BySide<undecoded::Run>,
+    /// The findings that are made once for each connection: a code, and a number such as an opcode.
+    said: FxHashSet<(&'static str, u64)>,
+}
+
+/// One connection's view.
+pub struct Recorder<'a> {
+    pub shared: &'a mut Shared,
+    pub conn: &'a mut ConnState,
+}
+
+impl Shared {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        let mut shared = Self {
+            settings: settings.clone(),
+            journal: Journal::default(),
+            varbits: Varbits::default(),
+            players: vec![Player::default()],
+            player_named: FxHashMap::default(),
+            downloads: FxHashMap::default(),
+            said: FxHashSet::default(),
+            missed_varbits: false,
+            scratch: packet::Scratch::default(),
+        };
+        shared.learn(0, settings.definitions.clone());
+        shared
+    }
+
+    pub fn restate(&mut self, time_us: u64, conn: Option<ConnId>, body: Body) {
+        match body {
+            Body::Definitions(definitions) => self.learn(time_us, definitions),
+            Body::Protocol(protocol) if !self.said.insert(format!("protocol {}", protocol.name)) => {}
+            body => drop(self.journal.push(time_us, conn, body)),
+        }
+    }
+
+    /// The user's own names win over those of a cache.
+    fn learn(&mut self, time_us: u64, mut definitions: Definitions) {
+        if definitions.is_empty() {
+            return;
+        }
+        let given = &self.settings.definitions;
+        for (names, own) in
+            [(&mut definitions.varp_names, &given.varp_names), (&mut definitions.varbit_names, &given.varbit_names)]
+        {
+            for (id, name) in names {
+                if let Ok(at) = own.binary_search_by_key(id, |(id, _)| *id) {
+                    name.clone_from(&own[at].1);
+                }
+            }
+        }
+        self.varbits.add(definitions.clone());
+        self.players.iter_mut().for_each(|player| player.variables.apply_definitions(&self.varbits));
+        self.journal.push(time_us, None, Body::Definitions(definitions));
+    }
+}
+
+impl ConnState {
+    pub fn new(id: ConnId, upstream: &str) -> Self {
+        Self { id, upstream: upstream.to_owned(), ..Self::default() }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.undecoded.0.iter().any(undecoded::Run::is_waiting)
+    }
+}
+
+impl Sink for Recorder<'_> {
+    #[inline]
+    fn frame(&mut self, time_us: u64, frame: Frame) {
+        match frame {
+            Frame::Packet(packet) => self.packet(time_us, &packet),
+            Frame::Js5Hello { protocol, revision, body } => self.js5_hello(time_us, protocol, revision, body),
+            Frame::Js5Status { code, body } => self.js5_status(time_us, code, body),
+            Frame::Js5Request(request) => self.js5_request(time_us, request),
+            Frame::Js5Control { opcode, body } => self.js5_control(time_us, opcode, body),
+            Frame::Js5Response(group) => self.js5_response(time_us, group),
+            Frame::Login(login) => self.login(time_us, &login),
+            Frame::Response { code, def, body, .. } => self.response(time_us, code, def, body),
+            Frame::GameStart(start) => drop(self.push(time_us, Body::GameStart(start))),
+            Frame::Undecoded { from, offset, bytes, keep } => self.undecoded(time_us, from, offset, bytes, keep),
+            Frame::Finding(finding) => self.report(time_us, finding),
+            Frame::Retract(retract) => self.retract(time_us, retract),
+        }
+    }
+
+    fn wants(&self, archive: u8, group: u32) -> bool {
+        self.shared.downloads.get(&self.conn.upstream).is_some_and(|download| download.wants(archive, group))
+    }
+
+    fn awaits(&self, archive: u8, group: u32) -> bool {
+        self.conn.js5.awaits(archive, group)
+    }
+}
+
+impl Recorder<'_> {
+    fn push(&mut self, time_us: u64, body: Body) -> u64 {
+        self.shared.journal.push(time_us, Some(self.conn.id), body)
+    }
+
+    fn report(&mut self, time_us: u64, finding: Finding) {
+        self.push(time_us, Body::Finding(finding));
+    }
+
+    /// True the first time on this connection.
+    fn is_news(&mut self, code: &'static str, number: u64) -> bool {
+        self.conn.said.insert((code, number))
+    }
+
+    fn player(&mut self) -> &mut Player {
+        &mut self.shared.players[self.conn.player]
+    }
+
+    fn use_protocol(&mut self, time_us: u64, protocol: &Arc<Protocol>) {
+        if self.shared.said.insert(format!("protocol {}", protocol.name)) {
+            let text = ProtocolText { name: protocol.name.clone(), text: protocol.resolved_text().to_owned() };
+            self.shared.journal.push(time_us, None, Body::Protocol(text));
+        }
+        self.conn.protocol = Some(protocol.clone());
+    }
+
+    /// A handshake's or login's bytes and fields as they may be kept, and how far the layout read them.
+    fn cleaned(&mut self, layout: &Layout, bytes: &[u8]) -> Cleaned {
+        let (mut payload, mut fields) = (bytes.to_vec(), JsonFields::default());
+        self.player().password.blank(&mut payload);
+        let mut reader = crate::wire::Reader::new(&payload);
+        let mismatch = layout.read(&mut reader, &mut Slots::default(), &mut fields).err();
+        let unread = reader.remaining().len();
+        fields.blank_secrets(&mut payload);
+        Cleaned { payload: Hex(payload), fields: fields.to_value(), unread, mismatch }
+    }
+
+    pub fn join_game(&mut self, time_us: u64, protocol: &Arc<Protocol>, placed: bool) {
+        self.use_protocol(time_us, protocol);
+        self.conn.unplaced = !placed;
+    }
+
+    pub fn restate(&mut self, time_us: u64, mut body: Body) {
+        match &mut body {
+            Body::Login(login) => {
+                if let Some(protocol) = self.shared.settings.protocol.clone() {
+                    self.use_protocol(time_us, &protocol);
+                    login.protocol.clone_from(&protocol.name);
+                }
+                login.player = self.identify(&format!("#{}", login.player), None, login.seed);
+            }
+            Body::LoginResponse(response) => self.admit(response),
+            Body::State(state) => self.player().variables = state.clone().into(),
+            _ => {}
+        }
+        self.shared.restate(time_us, Some(self.conn.id), body);
+    }
+
+    pub fn tick(&mut self, time_us: u64) {
+        crate::wire::Side::BOTH.into_iter().for_each(|from| self.flush_undecoded(time_us, from, false));
+    }
+
+    pub fn close(&mut self, time_us: u64, close: Close, last: bool) {
+        for side in [close.from.other(), close.from].into_iter().filter(|&side| side == close.from || last) {
+            self.flush_undecoded(time_us, side, true);
+        }
+        self.push(time_us, Body::Close(close));
+        if last {
+            self.js5_end(time_us);
+        }
+    }
+}
+
+struct Cleaned {
+    payload: Hex,
+    fields: serde_json::Value,
+    unread: usize,
+    mismatch: Option<Mismatch>,
+}

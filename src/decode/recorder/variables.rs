@@ -1,0 +1,107 @@
+//! What packets do to variables, and how a retraction undoes it.
+
+use std::collections::VecDeque;
+
+use super::Recorder;
+use super::journal::push_change;
+use crate::decode::split::PacketFrame;
+use crate::protocol::Sets;
+use crate::protocol::layout::MAX_EXACT;
+use crate::record::{Body, Finding, Retract, VarKind};
+use crate::wire::{Side, text};
+
+/// How many packets that changed a variable can be taken back.
+pub const UNDO_PACKETS: usize = 128;
+/// The size of an id and a 64-bit value. In shorter packets, values are the client's 32-bit integers.
+const LONG_VARP_BYTES: usize = 10;
+
+#[derive(Default)]
+pub struct UndoLog {
+    /// The place of each packet, and how many entries of `old` are its own.
+    packets: VecDeque<(Side, u64, usize)>,
+    old: VecDeque<Old>,
+}
+
+enum Old {
+    Number(VarKind, u32, i64),
+    Text(u32, Box<str>),
+}
+
+impl Recorder<'_> {
+    /// Runs after the packet's layout, whose slots hold `id` and `value`.
+    #[inline]
+    pub(super) fn set_variables(&mut self, frame: &PacketFrame, findings: &mut Vec<Finding>) {
+        let (scratch, varbits, undo) = (&mut self.shared.scratch, &self.shared.varbits, &mut self.conn.undo);
+        let (variables, before) = (&mut self.shared.players[self.conn.player].variables, undo.old.len());
+        scratch.altered.clear();
+        match (frame.def.sets, frame.def.variable) {
+            (Some(Sets::Reset), _) => variables.reset(varbits, &frame.protocol.reset_keeps, &mut scratch.altered),
+            (Some(Sets::VarcString), Some((id, value))) => {
+                let (id, new) = (scratch.slots[id] as u32, text::decode(scratch.slots.text(value)));
+                let old = variables.set_varc_string(id, new.to_string());
+                if old != new {
+                    push_change::<str>(&mut scratch.changes, VarKind::VarcString, id, [&old, &new], None);
+                    undo.old.push_back(Old::Text(id, old.into()));
+                }
+            }
+            (Some(sets), Some((id, value))) => {
+                let kind = match sets {
+                    Sets::Varp => VarKind::Varp,
+                    Sets::Varbit => VarKind::Varbit,
+                    _ => VarKind::Varc,
+                };
+                let (id, value) = (scratch.slots[id] as u32, scratch.slots[value]);
+                let value = if frame.payload.len() < LONG_VARP_BYTES { (value as i32).into() } else { value };
+                variables.set(varbits, kind, id, value, &mut scratch.altered);
+            }
+            _ => {}
+        }
+        for change in &scratch.altered {
+            let (values, name) = ([change.old, change.new], varbits.name(change.kind, change.id));
+            if values.iter().all(|value| value.unsigned_abs() <= MAX_EXACT) {
+                push_change(&mut scratch.changes, change.kind, change.id, values.each_ref(), name);
+            } else {
+                push_change(
+                    &mut scratch.changes,
+                    change.kind,
+                    change.id,
+                    values.map(crate::protocol::layout::json_int).each_ref(),
+                    name,
+                );
+            }
+        }
+        // The varbits that follow from a varp come back with it.
+        let stored =
+            scratch.altered.iter().filter(|change| change.kind != VarKind::Varbit || varbits.get(change.id).is_none());
+        undo.old.extend(stored.map(|change| Old::Number(change.kind, change.id, change.old)));
+        if undo.old.len() > before {
+            undo.packets.push_back((frame.from, frame.wire.start, undo.old.len() - before));
+        }
+        if undo.packets.len() > UNDO_PACKETS
+            && let Some((.., count)) = undo.packets.pop_front()
+        {
+            (0..count).for_each(|_| drop(undo.old.pop_front()));
+        }
+        if varbits.is_empty() && !std::mem::replace(&mut self.shared.missed_varbits, true) {
+            let finding = Finding::info("no-varbits", "no varbit definitions are known, so changes show as varps only");
+            findings.push(finding.next(
+                "Pass the server's cache with --cache, or delete the client's cache once so that they pass over JS5.",
+            ));
+        }
+    }
+
+    pub(super) fn retract(&mut self, time_us: u64, retract: Retract) {
+        let (undo, variables) = (&mut self.conn.undo, &mut self.shared.players[self.conn.player].variables);
+        while let Some((.., count)) =
+            undo.packets.pop_back_if(|&mut (from, offset, _)| from == retract.from && offset >= retract.offset)
+        {
+            for old in undo.old.drain(undo.old.len() - count..).rev() {
+                match old {
+                    Old::Number(kind, id, value) => drop(variables.store(&self.shared.varbits, kind, id, value)),
+                    Old::Text(id, text) => drop(variables.set_varc_string(id, text.into())),
+                }
+            }
+        }
+        self.push(time_us, Body::Retract(retract));
+    }
+}

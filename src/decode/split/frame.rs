@@ -1,0 +1,92 @@
+//! What a connection's bytes are cut into.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::decode::login_block::{OpenLogin, Unopened};
+use crate::protocol::{Layout, LoginResponseDef, PacketDef, Protocol, Role};
+use crate::record::{Finding, GameStart, Js5Request, Js5Response, Retract};
+use crate::wire::Side;
+
+/// Each `wire` is the frame's place in the bytes that its sender sent.
+pub enum Frame<'a> {
+    Js5Hello {
+        protocol: &'a Arc<Protocol>,
+        revision: u32,
+        body: &'a [u8],
+    },
+    Js5Status {
+        code: u8,
+        body: &'a [u8],
+    },
+    Js5Request(Js5Request),
+    Js5Control {
+        opcode: u8,
+        body: &'a [u8],
+    },
+    Js5Response(Group<'a>),
+    Login(LoginFrame<'a>),
+    /// A masked body is given as zeros, since it comes before it is known whether ISAAC is on.
+    Response {
+        code: u8,
+        def: Option<(&'a LoginResponseDef, &'a Layout)>,
+        body: &'a [u8],
+        wire: Range<u64>,
+    },
+    GameStart(GameStart),
+    Packet(PacketFrame<'a>),
+    /// Unless `keep` is set, only the length may be recorded.
+    Undecoded {
+        from: Side,
+        offset: u64,
+        bytes: &'a [u8],
+        keep: bool,
+    },
+    Finding(Finding),
+    Retract(Retract),
+}
+
+pub struct Group<'a> {
+    pub response: Js5Response,
+    /// Only if the sink [wants](Sink::wants) it.
+    pub container: Option<&'a [u8]>,
+    pub xor: u8,
+    pub wire: Range<u64>,
+}
+
+pub struct LoginFrame<'a> {
+    pub protocol: &'a Arc<Protocol>,
+    pub revision: u32,
+    pub opcode: u8,
+    pub opened: Result<&'a OpenLogin<'a>, Unopened>,
+    pub wire: Range<u64>,
+}
+
+pub struct PacketFrame<'a> {
+    pub protocol: &'a Protocol,
+    pub from: Side,
+    pub def: &'a PacketDef,
+    /// Unmasked.
+    pub payload: &'a [u8],
+    pub wire: Range<u64>,
+    pub recovered: bool,
+}
+
+/// The kinds of frame that the proxy may have to hold back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unfinished {
+    Login,
+    LobbyDetails,
+    Packet(Role),
+    MasterIndex,
+}
+
+pub trait Sink {
+    fn frame(&mut self, time_us: u64, frame: Frame);
+
+    /// Whether to keep a group's bytes. Others are only checksummed as they pass.
+    fn wants(&self, archive: u8, group: u32) -> bool;
+
+    /// Whether the client is waiting for a group, which tells whether a response's header was read rightly.
+    fn awaits(&self, archive: u8, group: u32) -> bool;
+}
