@@ -11,6 +11,7 @@ pub mod files;
 pub mod import;
 mod os;
 pub mod protocol;
+pub mod proxy;
 pub mod record;
 mod suggest;
 pub mod vars;

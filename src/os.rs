@@ -34,3 +34,8 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
         })
     }
 }
+
+/// Each relayed connection takes two files, and the usual limit is 1,024. Where it cannot be raised, it stays.
+pub fn raise_open_file_limit() {
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
+}

@@ -20,6 +20,12 @@ pub struct MasterIndex {
 }
 
 impl MasterIndex {
+    /// What was signed, if it was this key that signed it: a lead byte, unless that is 0, and the digest.
+    pub fn opened_by(&self, key: &crate::crypto::Key) -> Option<Vec<u8>> {
+        let digest = &self.digest[self.digest.iter().take_while(|&&byte| byte == 0).count()..];
+        key.encrypt(&self.signature).ok().filter(|signed| signed.ends_with(digest))
+    }
+
     /// Reads an unpacked index. The RS2 form is `signed`: it has a count, digests and a signature.
     pub fn parse(data: &[u8], signed: bool) -> Result<Self> {
         let mut reader = Reader::new(data);

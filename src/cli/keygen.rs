@@ -74,3 +74,9 @@ pub fn proxy_key(named: Option<&Path>, config: &Config, bits: usize) -> Result<K
     note(format_args!("Made the proxy's key, of {bits} bits, in {}.", path.display()));
     Ok(key)
 }
+
+/// The named key, or the default one if it has been made.
+pub fn existing_proxy_key(named: Option<&Path>, config: &Config) -> Result<Option<Key>> {
+    let exists = named.is_some() || config.keys_folder().join(PROXY_KEY_FILE).exists();
+    exists.then(|| proxy_key(named, config, USUAL_BITS)).transpose()
+}

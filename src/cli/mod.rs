@@ -2,9 +2,13 @@
 
 mod completions;
 mod config;
+mod decoding;
+mod import;
 mod keygen;
+mod live;
 mod patch;
 mod protocol;
+mod proxy;
 mod reading;
 mod show;
 mod stats;
@@ -38,6 +42,8 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(Subcommand)]
 enum Command {
+    Proxy(proxy::Args),
+    Import(import::Args),
     Show(show::Args),
     Vars(vars::Args),
     Stats(stats::Args),
@@ -56,6 +62,13 @@ enum Outcome {
 }
 
 pub fn main() -> ExitCode {
+    // A panic's own message may quote bytes from the wire, secrets among them.
+    std::panic::set_hook(Box::new(|panic| {
+        note(format_args!(
+            "runetap has a bug at {}. Please report it.",
+            panic.location().map_or(String::new(), ToString::to_string)
+        ));
+    }));
     match run() {
         Ok(Outcome::Success) => ExitCode::SUCCESS,
         Ok(Outcome::Found) => ExitCode::from(1),
@@ -72,6 +85,8 @@ fn run() -> Result<Outcome> {
     let config = Config::find()?;
     let cli = Cli::from_arg_matches(&config.as_defaults(Cli::command())?.get_matches())?;
     match cli.command {
+        Command::Proxy(args) => proxy::run(args, &config),
+        Command::Import(args) => import::run(args, &config),
         Command::Show(args) => show::run(args),
         Command::Vars(args) => vars::run(args),
         Command::Stats(args) => stats::run(args),

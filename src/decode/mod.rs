@@ -133,6 +133,11 @@ impl Decoder {
         }
     }
 
+    /// Names the revision of the records that will be restated.
+    pub fn use_protocol(&mut self, conn: ConnId, time_us: u64, protocol: &Arc<Protocol>) {
+        self.drive(conn, time_us, |_, recorder| recorder.use_protocol(time_us, protocol));
+    }
+
     /// For a source that has no login bytes: what is fed from here on is game packets.
     /// Where `placed` is false, the bytes were rebuilt and their offsets mean nothing.
     pub fn join_game(&mut self, conn: ConnId, time_us: u64, game: JoinedGame) {

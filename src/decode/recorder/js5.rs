@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Recorder;
-use crate::cache::{Download, Mismatch};
+use crate::cache::{Download, MASTER_INDEX, MasterIndex, Mismatch, TABLES, container};
 use crate::decode::js5_framing;
 use crate::decode::split::Group;
 use crate::protocol::{Family, Protocol};
@@ -128,9 +128,27 @@ impl Recorder<'_> {
         if let Some(finding) = finding {
             self.report(time_us, finding.at_group(archive, group));
         }
-        if container.is_some() {
+        if let Some(container) = container {
             self.learn_from_download(time_us);
+            if (archive, group) == (TABLES, MASTER_INDEX)
+                && self.needs_resigning(container)
+                && self.shared.said.insert("resign".into())
+            {
+                let message = "the server signs JS5 with its login key, so a client that holds the proxy's modulus will reject the master index";
+                self.report(
+                    time_us,
+                    Finding::info("js5-shared-key", message).next("If the client is patched, add --resign-js5."),
+                );
+            }
         }
+    }
+
+    fn needs_resigning(&self, master: &[u8]) -> bool {
+        let settings = &self.shared.settings;
+        let opens = |key| MasterIndex::parse(&container::unpack(master, None).ok()?, true).ok()?.opened_by(key);
+        !settings.resigns_js5
+            && !settings.keys.proxy.is_empty()
+            && settings.keys.server.first().and_then(opens).is_some()
     }
 
     pub(super) fn js5_end(&mut self, time_us: u64) {

@@ -175,7 +175,7 @@ impl Recorder<'_> {
         &mut self.shared.players[self.conn.player]
     }
 
-    fn use_protocol(&mut self, time_us: u64, protocol: &Arc<Protocol>) {
+    pub fn use_protocol(&mut self, time_us: u64, protocol: &Arc<Protocol>) {
         if self.shared.said.insert(format!("protocol {}", protocol.name)) {
             let text = ProtocolText { name: protocol.name.clone(), text: protocol.resolved_text().to_owned() };
             self.shared.journal.push(time_us, None, Body::Protocol(text));
@@ -200,12 +200,11 @@ impl Recorder<'_> {
     }
 
     pub fn restate(&mut self, time_us: u64, mut body: Body) {
+        let name = self.conn.protocol.as_ref().map(|protocol| protocol.name.clone()).unwrap_or_default();
         match &mut body {
+            Body::Js5Hello(hello) => hello.protocol = name,
             Body::Login(login) => {
-                if let Some(protocol) = self.shared.settings.protocol.clone() {
-                    self.use_protocol(time_us, &protocol);
-                    login.protocol.clone_from(&protocol.name);
-                }
+                login.protocol = name;
                 login.player = self.identify(&format!("#{}", login.player), None, login.seed);
             }
             Body::LoginResponse(response) => self.admit(response),

@@ -23,6 +23,11 @@ use crate::wire::{BySide, Side};
 pub const GAME_SERVICE: u8 = 14;
 pub const JS5_SERVICE: u8 = 15;
 
+/// Whether a client of a built-in revision may open a connection with this byte.
+pub fn opens_service(byte: u8) -> bool {
+    matches!(byte, GAME_SERVICE | JS5_SERVICE | 28 | 29)
+}
+
 pub struct Splitter {
     settings: Arc<Settings>,
     inboxes: BySide<Inbox>,

@@ -1,0 +1,212 @@
+//! Accepts clients, dials their upstream, and moves bytes both ways.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+use super::queue::{Event, Sender};
+use super::rewrite::InPath;
+use super::{Listener, Route};
+use crate::decode::Settings;
+use crate::record::{ConnId, Ending, Finding, Open};
+use crate::wire::Side;
+
+/// Further clients wait in the system's backlog.
+pub const MAX_CONNECTIONS: usize = 16_384;
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// Bytes held for rewriting go on unchanged if their sender stalls this long, since it may not be sending what we think.
+const HOLD_PATIENCE: Duration = Duration::from_secs(10);
+const ARENA_BYTES: usize = 1 << 20;
+const MIN_READ: usize = 64 << 10;
+
+struct Relay {
+    settings: Arc<Settings>,
+    routes: Vec<Route>,
+    queue: Sender,
+    arena: RefCell<Arena>,
+    opened: Cell<ConnId>,
+    open_now: Cell<usize>,
+}
+
+pub async fn run(listeners: Vec<Listener>, settings: Arc<Settings>, queue: Sender, until: impl Future<Output = ()>) {
+    let routes = listeners.iter().map(|listener| listener.route.clone()).collect();
+    let relay = Rc::new(Relay {
+        settings,
+        routes,
+        queue,
+        arena: RefCell::default(),
+        opened: Cell::new(0),
+        open_now: Cell::new(0),
+    });
+    for Listener { socket, route } in listeners {
+        match TcpListener::from_std(socket) {
+            Ok(socket) => drop(spawn_local(accept(relay.clone(), socket, route))),
+            Err(error) => relay.cannot_accept(&error.to_string()),
+        }
+    }
+    until.await;
+}
+
+async fn accept(relay: Rc<Relay>, socket: TcpListener, route: Route) {
+    let (upstream, mut failing): (Rc<str>, _) = (route.upstream().into(), false);
+    loop {
+        let full = relay.open_now.get() >= MAX_CONNECTIONS;
+        match if full {
+            Err(io::Error::other(format!("{MAX_CONNECTIONS} connections are open")))
+        } else {
+            socket.accept().await
+        } {
+            Ok((client, address)) => {
+                failing = false;
+                relay.open_now.update(|open| open + 1);
+                spawn_local(relay.clone().serve(client, address, upstream.clone()));
+            }
+            Err(error) => {
+                if !std::mem::replace(&mut failing, true) {
+                    relay.cannot_accept(&error.to_string());
+                }
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+}
+
+impl Relay {
+    fn cannot_accept(&self, why: &str) {
+        let finding = Finding::warning("cannot-accept", format!("new clients have to wait: {why}"));
+        self.queue.send(Event::Finding(None, Box::new(finding.next("Close some connections, or raise `ulimit -n`."))));
+    }
+
+    async fn serve(self: Rc<Self>, mut client: TcpStream, address: SocketAddr, upstream: Rc<str>) {
+        self.opened.update(|count| count + 1);
+        let conn = self.opened.get();
+        self.queue.send(Event::Open(Box::new(Open { client: address.to_string(), server: upstream.to_string() })));
+        match timeout(CONNECT_PATIENCE, TcpStream::connect(&*upstream)).await.unwrap_or(Err(ErrorKind::TimedOut.into()))
+        {
+            Ok(mut server) => {
+                let _ = (client.set_nodelay(true), server.set_nodelay(true));
+                let in_path = InPath::new(&self.settings, &self.routes, client.local_addr().unwrap_or(address).ip());
+                let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+                let _ = tokio::try_join!(
+                    self.pump(conn, Side::Client, from_client, to_server, in_path.clone()),
+                    self.pump(conn, Side::Server, from_server, to_client, in_path),
+                );
+            }
+            Err(error) => self.queue.push(Event::Finding(Some(conn), Box::new(unreachable(&upstream, &error)))),
+        }
+        Side::BOTH.into_iter().for_each(|side| self.queue.send(Event::Close(conn, side, Ending::CutOff)));
+        self.open_now.update(|open| open - 1);
+    }
+
+    /// Moves one direction. An error ends the other direction too; a receiver that has gone does not, since what it
+    /// sent last is still to be read.
+    async fn pump(
+        &self,
+        conn: ConnId,
+        from: Side,
+        mut source: ReadHalf<'_>,
+        mut target: WriteHalf<'_>,
+        mut in_path: Option<InPath>,
+    ) -> io::Result<()> {
+        let mut holding = false;
+        loop {
+            self.queue.room().await;
+            let reading = poll_fn(|context| self.arena.borrow_mut().poll_read(&mut source, context));
+            let read = if holding { timeout(HOLD_PATIENCE, reading).await.ok() } else { Some(reading.await) };
+            let mut bytes = match &read {
+                Some(Ok(bytes)) => bytes.clone(),
+                _ => Bytes::new(),
+            };
+            let stalled_or_over = bytes.is_empty();
+            if !stalled_or_over {
+                self.queue.push(Event::Data(conn, from, bytes.clone()));
+            }
+            if let Some(rewriter) = &in_path {
+                let passed = rewriter.pass(from, bytes).await;
+                (bytes, holding) = (passed.bytes.into(), passed.holding);
+                in_path.take_if(|_| passed.done);
+            }
+            let ending = read.filter(|_| stalled_or_over);
+            if let Some(ending) = &ending {
+                self.queue.push(Event::Close(conn, from, if ending.is_ok() { Ending::Closed } else { Ending::Reset }));
+            }
+            let written = self.forward(bytes, &mut target).await;
+            match ending {
+                Some(ending) => return (target.shutdown().await, ending.map(drop)).1,
+                None if written.is_err() => return Ok(()),
+                None => {}
+            }
+        }
+    }
+
+    async fn forward(&self, bytes: Bytes, target: &mut WriteHalf<'_>) -> io::Result<()> {
+        let sent = if bytes.is_empty() { Ok(0) } else { target.try_write(&bytes) };
+        self.queue.wake();
+        let sent = sent.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })?;
+        // A copy, so that a peer which never reads does not pin a whole arena.
+        let rest = bytes[sent..].to_vec();
+        drop(bytes);
+        target.write_all(&rest).await
+    }
+}
+
+fn unreachable(upstream: &str, error: &io::Error) -> Finding {
+    let (code, message, step) = match error.kind() {
+        ErrorKind::ConnectionRefused => (
+            "upstream-refused",
+            format!("nothing listens at {upstream}"),
+            "Start the server, or correct the port in --upstream.",
+        ),
+        ErrorKind::TimedOut => (
+            "upstream-unreachable",
+            format!("{upstream} did not accept a connection within {} s", CONNECT_PATIENCE.as_secs()),
+            "Check the host in --upstream, and any firewall on the way.",
+        ),
+        _ => (
+            "upstream-unreachable",
+            format!("cannot connect to {upstream}: {error}"),
+            "Check --upstream and the network.",
+        ),
+    };
+    Finding::error(code, message).next(step)
+}
+
+/// All connections read into one buffer, whose pieces go to the recorder without a copy.
+struct Arena {
+    current: BytesMut,
+    /// Filled buffers, the oldest first. Each is used again once the recorder is done with it.
+    used: VecDeque<BytesMut>,
+}
+
+impl Default for Arena {
+    fn default() -> Self {
+        Self { current: BytesMut::with_capacity(ARENA_BYTES), used: VecDeque::new() }
+    }
+}
+
+impl Arena {
+    /// Empty at the end of the stream.
+    fn poll_read(&mut self, source: &mut ReadHalf, context: &mut std::task::Context) -> Poll<io::Result<Bytes>> {
+        if self.current.capacity() < MIN_READ {
+            let free = self.used.pop_front_if(|oldest| oldest.try_reclaim(ARENA_BYTES));
+            let next = free.unwrap_or_else(|| BytesMut::with_capacity(ARENA_BYTES));
+            self.used.push_back(std::mem::replace(&mut self.current, next));
+        }
+        let read = std::task::ready!(pin!(source.read_buf(&mut self.current)).poll(context));
+        Poll::Ready(read.map(|_| self.current.split().freeze()))
+    }
+}
