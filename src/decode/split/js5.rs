@@ -181,7 +181,7 @@ impl Js5 {
                 );
                 let step = "Send 512 bytes, counted from the response's first, then 0xFF before every further 511.";
                 (self.body, self.shaken) = (None, true);
-                return io.report(Finding::error("js5-missing-marker", message).at_group(archive, group).next(step));
+                return io.report(Finding::warning("js5-missing-marker", message).at_group(archive, group).next(step));
             } else if body.room == 0 {
                 (*bytes, body.room) = (&bytes[1..], BLOCK - 1);
             }
