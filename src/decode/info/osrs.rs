@@ -3,16 +3,13 @@
 //! The revision's `[layouts]` hold all that is scrambled: `player_update`, `npc_update`, `npc_added_small` and
 //! `npc_added_large`.
 
-mod npcs;
-
 use std::collections::BTreeMap;
-
-use npcs::Npcs;
 
 use super::InfoDecoder;
 use super::entity::{Scribe, Tile};
 use super::passes::Players;
-use crate::protocol::layout::Visitor;
+use super::roster::{Roster, Scheme};
+use crate::protocol::layout::{Nest, Visitor};
 use crate::protocol::{Family, Layout, Mismatch, PacketDef, Protocol, Slots, Stateful};
 use crate::wire::Reader;
 
@@ -20,6 +17,12 @@ use crate::wire::Reader;
 const MAIN_WORLD: i64 = 0;
 /// The map that a rebuild loads starts this many zones south-west of the one it names.
 const MAP_RADIUS: i64 = 6;
+const NPCS: Scheme = Scheme {
+    index_bits: 16,
+    shortest_addition: 28,
+    steps: [(-1, 1), (0, 1), (1, 1), (-1, 0), (1, 0), (-1, -1), (0, -1), (1, -1)],
+    crawls: true,
+};
 
 #[derive(Debug, Default)]
 pub struct OsrsInfo {
@@ -35,11 +38,17 @@ pub struct OsrsInfo {
     slots: Slots,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct World {
     /// Unknown until a rebuild names it.
     corner: Option<Tile>,
-    npcs: Npcs,
+    npcs: Roster,
+}
+
+impl Default for World {
+    fn default() -> Self {
+        Self { corner: None, npcs: Roster::new(&NPCS) }
+    }
 }
 
 impl OsrsInfo {
@@ -101,8 +110,9 @@ impl OsrsInfo {
         let world = self.worlds.entry(self.active).or_default();
         let origin = world.corner.map(|corner| corner.moved(self.level, self.origin.0, self.origin.1));
         scribe.numbers((self.active != MAIN_WORLD).then_some(("world_entity", self.active)));
-        world.npcs.read(origin, added, &mut self.slots, scribe)?;
-        scribe.updates(world.npcs.extended(), update, &mut self.slots)
+        world.npcs.extended.clear();
+        scribe.nest("npcs", Nest::List, |scribe| world.npcs.read(origin, added, &mut self.slots, scribe))?;
+        scribe.updates(&world.npcs.extended, update, &mut self.slots)
     }
 }
 
