@@ -7,6 +7,7 @@ pub mod cli;
 pub mod client;
 pub mod crypto;
 pub mod decode;
+pub mod demo;
 pub mod files;
 pub mod import;
 mod os;

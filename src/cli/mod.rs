@@ -3,6 +3,7 @@
 mod completions;
 mod config;
 mod decoding;
+mod demo;
 mod import;
 mod keygen;
 mod live;
@@ -42,6 +43,7 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Proxy(proxy::Args),
     Import(import::Args),
     Show(show::Args),
@@ -85,6 +87,7 @@ fn run() -> Result<Outcome> {
     let config = Config::find()?;
     let cli = Cli::from_arg_matches(&config.as_defaults(Cli::command())?.get_matches())?;
     match cli.command {
+        Command::Demo(args) => demo::run(args, &config),
         Command::Proxy(args) => proxy::run(args, &config),
         Command::Import(args) => import::run(args, &config),
         Command::Show(args) => show::run(args),

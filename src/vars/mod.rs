@@ -7,7 +7,7 @@ mod varbits;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-pub use varbits::{Varbits, extract};
+pub use varbits::{Varbits, extract, insert};
 
 use crate::cache::Varbit;
 use crate::record::{State, Values, VarKind};

@@ -83,7 +83,8 @@ pub fn extract(varbit: &Varbit, varp: i64) -> i64 {
     if varbit.msb - varbit.lsb == 31 { (value as i32).into() } else { value }
 }
 
-pub(super) fn insert(varbit: &Varbit, varp: i64, value: i64) -> i64 {
+/// The varp with the varbit set.
+pub fn insert(varbit: &Varbit, varp: i64, value: i64) -> i64 {
     let value = if Varbits::fits(varbit, value) { value } else { 0 };
     let new = varp & !(mask(varbit) << varbit.lsb) | value << varbit.lsb;
     let is_32_bit = varbit.msb < 32 && i32::try_from(varp).is_ok();

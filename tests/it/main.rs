@@ -1,8 +1,10 @@
 //! Tests of the library and the binary as their users meet them.
 mod cache;
 mod client;
+mod conversations;
 mod keys;
 mod osrs;
 mod pcap;
 mod rs2;
+mod support;
 mod vectors;
