@@ -15,5 +15,6 @@ pub mod protocol;
 pub mod proxy;
 pub mod record;
 mod suggest;
+pub mod tui;
 pub mod vars;
 pub mod wire;

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use crate::cache::Variable;
 use crate::capture::{Index, Row};
 use crate::record::{Glance, VarKind};
 use crate::vars::{Varbits, Variables, extract};
@@ -27,6 +28,15 @@ impl Var {
     pub fn parse(text: &str) -> Option<Self> {
         let (kind, id) = text.trim().split_at(text.trim().find(|c: char| c.is_ascii_digit())?);
         Some(Self { kind: Self::kind_named(kind.trim_end_matches([' ', '.', ':']))?, id: id.parse().ok()? })
+    }
+}
+
+impl From<Variable> for Var {
+    fn from(variable: Variable) -> Self {
+        match variable {
+            Variable::Varbit(id) => Self { kind: VarKind::Varbit, id },
+            Variable::Varp(id) => Self { kind: VarKind::Varp, id },
+        }
     }
 }
 

@@ -14,6 +14,7 @@ mod reading;
 mod show;
 mod stats;
 mod vars;
+mod view;
 
 use std::io::{self, BufWriter, ErrorKind, StdoutLock};
 use std::path::PathBuf;
@@ -46,6 +47,7 @@ enum Command {
     Demo(demo::Args),
     Proxy(proxy::Args),
     Import(import::Args),
+    View(view::Args),
     Show(show::Args),
     Vars(vars::Args),
     Stats(stats::Args),
@@ -90,6 +92,7 @@ fn run() -> Result<Outcome> {
         Command::Demo(args) => demo::run(args, &config),
         Command::Proxy(args) => proxy::run(args, &config),
         Command::Import(args) => import::run(args, &config),
+        Command::View(args) => view::run(args),
         Command::Show(args) => show::run(args),
         Command::Vars(args) => vars::run(args),
         Command::Stats(args) => stats::run(args),

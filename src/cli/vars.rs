@@ -11,7 +11,6 @@ use crate::analysis::digest::Digest;
 use crate::analysis::glossary::{Glossary, NO_VARBITS};
 use crate::analysis::history::{Reading, Var};
 use crate::analysis::hunt::{self, Round};
-use crate::cache::Variable;
 use crate::capture::{Capture, Context, Marks};
 use crate::record::{Values, VarKind, clock};
 
@@ -194,11 +193,7 @@ fn find(thing: &str, value_of: impl Fn(Var) -> i64, glossary: &Glossary) -> Resu
     let catalog = glossary.catalog.as_deref().context("--find needs --cache")?;
     let (mut table, mut found) = (Table::new(&["variable", "name", ">value", "controls"]), Vec::new());
     for multi in catalog.search(None, thing) {
-        let var = match multi.variable() {
-            Some(Variable::Varbit(id)) => Var { kind: VarKind::Varbit, id },
-            Some(Variable::Varp(id)) => Var { kind: VarKind::Varp, id },
-            None => continue,
-        };
+        let Some(var) = multi.variable().map(Var::from) else { continue };
         let (name, value) = (glossary.name(var), value_of(var));
         table.push(&[&var, &name.unwrap_or(""), &value, &describe::multi(multi, value, "shows", catalog)]);
         found.push(json!({

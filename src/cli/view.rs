@@ -1,0 +1,45 @@
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::Outcome;
+use super::decoding::Decoding;
+use super::reading::Reading;
+use crate::import::import;
+use crate::tui;
+
+/// Browse a capture in the TUI, finished or still growing
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  runetap view session.jsonl --cache server/cache
+  runetap view session.jsonl --protocol my-server.toml")]
+pub struct Args {
+    #[command(flatten)]
+    reading: Reading,
+    /// The revision file with which the R key decodes the capture again, into a new file
+    #[arg(long, value_name = "NAME|FILE")]
+    protocol: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    let catalog = args.reading.catalog()?;
+    let decoding = Decoding { protocol: args.protocol, server_key: None, cache: None, names: Vec::new() };
+    let redecode = Some(redecode(decoding));
+    tui::run(tui::Options { capture: args.reading.capture, catalog, redecode, ..tui::Options::default() })?;
+    Ok(Outcome::Success)
+}
+
+/// Reads the revision file afresh each time, and writes `NAME-decoded-1.jsonl` and so on beside the capture.
+pub fn redecode(decoding: Decoding) -> tui::Redecode {
+    Box::new(move |capture: &Path| {
+        ensure!(
+            decoding.protocol.is_some(),
+            "to decode again, start with --protocol FILE, edit that file, and press R"
+        );
+        let stem = capture.file_stem().unwrap_or_default().display();
+        let mut names = (1..).map(|nth| capture.with_file_name(format!("{stem}-decoded-{nth}.jsonl")));
+        let output = names.find(|path| !path.exists()).unwrap_or_default();
+        import(capture, &output, decoding.settings()?, false, &|_| {})?;
+        Ok(output)
+    })
+}

@@ -1,0 +1,206 @@
+//! What every screen shows: the capture as far as it has been read, its marks, and the selected record.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::listing::Listing;
+use crate::analysis::digest::Digest;
+use crate::analysis::filter::Filter;
+use crate::analysis::glossary::Glossary;
+use crate::analysis::history::Var;
+use crate::analysis::notebook::Note;
+use crate::capture::{Marks, Row};
+use crate::wire::text::printable;
+
+/// The longest that a key waits for work on the capture.
+const SLICE: Duration = Duration::from_millis(4);
+const LINES_AT_ONCE: usize = 128;
+
+/// A line for the user, which stays until the next key.
+pub struct Message {
+    pub text: String,
+    pub is_error: bool,
+}
+
+pub struct Model {
+    pub digest: Digest,
+    pub listing: Listing,
+    pub marks: Marks,
+    /// Whose variables are shown. `None` is whoever logged in last.
+    pub player: Option<u32>,
+    pub message: Option<Message>,
+    /// Rises whenever records that were already read may have to be shown differently.
+    pub version: u64,
+    /// Whether something is writing the file.
+    pub growing: bool,
+    /// Takes over from a stale digest once it has caught up.
+    successor: Option<Digest>,
+    caught_up: bool,
+    was_caught_up: bool,
+}
+
+impl Model {
+    pub fn open(path: &Path, glossary: Glossary, live: bool) -> Result<Self> {
+        let digest = Digest::open(path, glossary)?;
+        Ok(Self {
+            listing: Listing::new(&digest.index, live)?,
+            marks: Marks::of(digest.index.capture())?,
+            digest,
+            player: None,
+            message: None,
+            version: 0,
+            growing: live,
+            successor: None,
+            caught_up: false,
+            was_caught_up: false,
+        })
+    }
+
+    pub fn say(&mut self, text: impl AsRef<str>) {
+        self.message = Some(Message { text: printable(text.as_ref()).into(), is_error: false });
+    }
+
+    pub fn complain(&mut self, error: &anyhow::Error) {
+        let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+        self.message = Some(Message { text: lines.join("\n"), is_error: true });
+    }
+
+    pub fn is_busy(&self) -> bool {
+        let filtering = self.listing.progress(&self.digest.index).is_some();
+        !self.caught_up || self.successor.is_some() || filtering || self.listing.is_searching()
+    }
+
+    /// What is being worked on, in words.
+    pub fn progress(&self) -> Option<String> {
+        let index = &self.successor.as_ref().unwrap_or(&self.digest).index;
+        let read = || index.position() * 100 / index.file_size().max(1);
+        match self.listing.progress(&self.digest.index) {
+            _ if self.successor.is_some() => Some(format!("correcting {}%", read())),
+            _ if !self.was_caught_up => Some(format!("reading {}%", read())),
+            Some(percent) => Some(format!("filtering {percent}%")),
+            None => self.listing.is_searching().then(|| "searching".into()),
+        }
+    }
+
+    /// Reads, filters and searches for a moment, and says whether that changed anything.
+    pub fn work(&mut self) -> Result<bool> {
+        let (deadline, was_busy, rows) = (Instant::now() + SLICE, self.is_busy(), self.digest.index.rows());
+        self.caught_up = false;
+        while self.is_busy() && Instant::now() < deadline {
+            if !self.caught_up {
+                self.read()?;
+            }
+            if let Some(successor) = &mut self.successor
+                && successor.extend(LINES_AT_ONCE)?
+            {
+                self.take_over();
+            }
+            if let Some(failure) = self.listing.work(&self.digest.index)? {
+                self.say(failure);
+            }
+        }
+        Ok(was_busy || self.digest.index.rows() != rows)
+    }
+
+    fn read(&mut self) -> Result<()> {
+        let (rows, varbits) = (self.digest.index.rows(), Arc::as_ptr(self.digest.varbits()));
+        self.caught_up = self.digest.extend(LINES_AT_ONCE)?;
+        if self.was_caught_up && self.digest.index.rows() > rows && !self.growing {
+            self.growing = true;
+            self.listing.following |= self.selected().is_none_or(|row| row == 0);
+        }
+        self.was_caught_up |= self.caught_up;
+        // A filter shares the definitions, so new ones move them.
+        if varbits != Arc::as_ptr(self.digest.varbits()) {
+            self.filter_again();
+        }
+        if self.caught_up && self.digest.is_stale() && self.successor.is_none() {
+            self.successor = Some(self.digest.with_hindsight()?);
+        }
+        Ok(())
+    }
+
+    fn take_over(&mut self) {
+        let Some(mut successor) = self.successor.take() else { return };
+        let selected = self.selected_seq().filter(|_| !self.listing.following);
+        successor.glossary.notebook = self.digest.glossary.notebook.clone();
+        (self.digest, self.caught_up) = (successor, false);
+        self.filter_again();
+        if let Some(seq) = selected {
+            self.listing.select(self.digest.index.rows_through(seq).saturating_sub(1));
+        }
+    }
+
+    fn filter_again(&mut self) {
+        let again = |old: &Filter| Filter::parse(old.text(), &self.digest.glossary).unwrap_or_else(|_| old.clone());
+        self.listing.set_filter(self.listing.filter().map(again));
+        self.version += 1;
+    }
+
+    pub fn set_filter(&mut self, text: &str) -> Result<()> {
+        let filter = Filter::parse(text, &self.digest.glossary)?;
+        if let Some(row) = self.selected().filter(|_| !self.listing.following) {
+            self.listing.select(row);
+        }
+        self.listing.set_filter(Some(filter));
+        Ok(())
+    }
+
+    pub fn filter_text(&self) -> &str {
+        self.listing.filter().map_or("", Filter::text)
+    }
+
+    pub fn selected(&self) -> Option<Row> {
+        self.listing.selected(&self.digest.index)
+    }
+
+    pub fn selected_seq(&self) -> Option<u64> {
+        self.digest.seq(self.selected()?)
+    }
+
+    /// The end of the rows that have happened at the selected record.
+    pub fn moment(&self) -> Row {
+        self.selected().filter(|_| !self.listing.following).map_or(self.digest.index.rows(), |row| row + 1)
+    }
+
+    /// Selects a record, and drops a filter that hides it.
+    pub fn reveal(&mut self, row: Row) {
+        let hides = |filter: &Filter| !self.digest.index.line(row).is_ok_and(|line| filter.matches_line(&line));
+        if self.listing.filter().is_some_and(hides) {
+            self.listing.set_filter(None);
+            self.say("The filter hid this record, so it is off. Press f, then ↑, to get it back.");
+        }
+        self.listing.select(row);
+    }
+
+    /// Selects the record with this `seq`, or the nearest before it.
+    pub fn reveal_seq(&mut self, seq: u64) {
+        self.reveal(self.digest.index.rows_through(seq).saturating_sub(1));
+    }
+
+    pub fn edit_note(&mut self, var: Var, change: impl FnOnce(&mut Note)) -> Result<()> {
+        self.version += 1;
+        self.digest.glossary.notebook.edit(var, change)
+    }
+
+    /// The name of the player whose variables are shown, with the number if there are several.
+    pub fn player_name(&self) -> Option<String> {
+        let id = self.digest.player_or_last(self.player);
+        let name = printable(&self.digest.glossary.context.players().get(&id)?.username).into_owned();
+        let several = self.digest.players().nth(1).is_some();
+        Some(if several { format!("{name} (player {id})") } else { name }).filter(|name| !name.is_empty())
+    }
+
+    pub fn next_player(&mut self) {
+        let current = self.digest.player_or_last(self.player);
+        let next = self.digest.players().find(|&id| id > current).or(self.digest.players().next());
+        match next {
+            Some(next) if next != current => self.player = Some(next),
+            _ => self.say("The capture holds no other player's variables."),
+        }
+        self.version += 1;
+    }
+}

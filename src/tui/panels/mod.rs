@@ -1,0 +1,14 @@
+//! The framed parts of a screen, one file each.
+
+pub mod bytes;
+pub mod close_up;
+pub mod connections;
+pub mod fields;
+pub mod finding;
+pub mod history;
+pub mod inspector;
+pub mod list;
+pub mod table;
+pub mod traffic;
+pub mod variables;
+pub mod welcome;

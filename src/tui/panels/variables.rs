@@ -1,0 +1,168 @@
+//! The variables as they stand at some moment, the latest change first.
+
+use std::cmp::Reverse;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use rustc_hash::FxHashSet;
+
+use crate::analysis::history::Var;
+use crate::analysis::hunt::is_regular;
+use crate::capture::Row;
+use crate::record::VarKind;
+use crate::tui::cursor::Cursor;
+use crate::tui::input::Input;
+use crate::tui::look::{self, FAINT, PLAIN};
+use crate::tui::model::Model;
+use crate::wire::text::printable;
+
+/// In the order of the list, so that what changes all the time never pushes the rest out of view.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    Pinned,
+    Plain,
+    Clock,
+    Muted,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Choice {
+    pub by_id: bool,
+    /// Only those that go by this id or name, or that control something that does.
+    pub only: String,
+}
+
+#[derive(Default)]
+pub struct Variables {
+    pub cursor: Cursor,
+    pub choice: Choice,
+    /// The one that the cursor stays with as the order changes. Until the user moves, that is whichever is first.
+    pub held: Option<Var>,
+    listed: Vec<(Standing, Option<Row>, Var)>,
+    /// What `listed` was made from.
+    source: Option<(Row, u32, u64, Choice)>,
+}
+
+impl Variables {
+    pub fn selected(&self) -> Option<Var> {
+        self.listed.get(self.cursor.at).map(|&(.., var)| var)
+    }
+
+    pub fn follow(&mut self, input: Input) {
+        if self.cursor.follow(input, self.listed.len()) {
+            self.held = self.selected();
+        }
+    }
+
+    /// Lists the variables as they are before the row `end`.
+    pub fn refresh(&mut self, model: &Model, end: Row) {
+        let source = Some((end, model.digest.player_or_last(model.player), model.version, self.choice.clone()));
+        if self.source != source {
+            (self.listed, self.source) = (list(model, end, &self.choice), source);
+        }
+        self.cursor.at = self.listed.iter().position(|&(.., var)| Some(var) == self.held).unwrap_or(0);
+    }
+
+    /// Without `focused`, it has no cursor either.
+    pub fn draw(&mut self, model: &Model, end: Row, focused: Option<bool>, area: Rect, buffer: &mut Buffer) {
+        self.refresh(model, end);
+        let (digest, notebook) = (&model.digest, &model.digest.glossary.notebook);
+        let whose = model.player_name().map(|name| format!(" of {name}")).unwrap_or_default();
+        let when = match digest.seq(end.saturating_sub(1)) {
+            Some(seq) if end < digest.index.rows() => format!("at record {seq}"),
+            _ if model.growing => "now".into(),
+            _ => "at the end".into(),
+        };
+        let footnote = match self.choice.only.as_str() {
+            "" if digest.varbits().is_empty() && !self.listed.is_empty() => "no varbits known: pass --cache".into(),
+            "" => format!("{} set", self.listed.len()),
+            only => format!("{} like \"{}\"", self.listed.len(), printable(only)),
+        };
+        let inner = look::frame(&format!("Variables{whose}, {when}"), &footnote, focused == Some(true), area, buffer);
+        if self.listed.is_empty() {
+            let why = if self.choice.only.is_empty() {
+                "The server has set no variable yet."
+            } else {
+                "None is like that. Esc lists all."
+            };
+            return look::prose(Line::styled(why, FAINT), inner, buffer);
+        }
+        let shows_time = inner.width >= 64;
+        let (value_width, note_width) = if shows_time { (23, 11) } else { (15, 5) };
+        let label_width = usize::from(inner.width).saturating_sub(value_width + note_width + 5);
+        let mut line = |at: usize| {
+            let (standing, last, var) = self.listed[at];
+            let change = last.and_then(|row| digest.entry(var, row));
+            let new = change.as_ref().map_or_else(|| digest.value(model.player, var, end), |change| change.new.clone());
+            let (new, old) =
+                (look::cut(&new.to_string(), value_width), change.as_ref().map(|it| format!("{} → ", it.old)));
+            let room = value_width - new.chars().count();
+            let old = old.filter(|old| old.chars().count() <= room).unwrap_or_default();
+            let note = match (standing, &change) {
+                (Standing::Muted, _) => "muted".into(),
+                (Standing::Clock, _) => "clock".into(),
+                (_, Some(change)) if shows_time => look::time(change.time_us),
+                _ => String::new(),
+            };
+            let is_fresh =
+                last.is_some_and(|row| digest.index.time_ms(row).saturating_add(2000) > digest.index.time_ms(end - 1));
+            let (label_style, value_style) = match standing {
+                Standing::Clock | Standing::Muted => (FAINT, FAINT),
+                _ => (PLAIN, if is_fresh { look::CHANGED } else { PLAIN }),
+            };
+            Line::from(vec![
+                Span::styled(if notebook.is_pinned(var) { "*" } else { " " }, look::WARNING),
+                Span::styled(
+                    look::cell(&crate::analysis::describe::label(var, &digest.glossary), label_width),
+                    label_style,
+                ),
+                Span::styled(format!(" {old:>room$}"), FAINT),
+                Span::styled(new, value_style),
+                Span::styled(format!(" {note:>note_width$}"), FAINT),
+            ])
+        };
+        match focused {
+            Some(focused) => self.cursor.draw(self.listed.len(), focused, inner, buffer, line),
+            None => look::put_all(self.cursor.window(self.listed.len(), inner).map(&mut line), inner, buffer),
+        }
+    }
+}
+
+fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>, Var)> {
+    let (digest, history) = (&model.digest, model.digest.history(model.player));
+    let notebook = &digest.glossary.notebook;
+    let mut all = history.set_before(end, digest.varbits());
+    let mut unset: FxHashSet<_> = notebook.notes().keys().copied().filter(|&var| notebook.is_pinned(var)).collect();
+    if !choice.only.is_empty() {
+        unset = like(model, &choice.only, all.iter().map(|&(var, _)| var));
+        all.retain(|(var, _)| unset.contains(var));
+    }
+    all.iter().for_each(|(var, _)| _ = unset.remove(var));
+    let standing = |var| match () {
+        _ if notebook.is_pinned(var) => Standing::Pinned,
+        _ if notebook.is_muted(var) => Standing::Muted,
+        _ if is_regular(&digest.index, history.trail(var), end) => Standing::Clock,
+        _ => Standing::Plain,
+    };
+    let all = all.into_iter().chain(unset.into_iter().map(|var| (var, None)));
+    let mut listed: Vec<_> = all.map(|(var, last)| (standing(var), last, var)).collect();
+    listed.sort_unstable_by_key(|&(standing, last, var)| match choice.by_id {
+        true => (standing.min(Standing::Plain), Reverse(None), false, var),
+        false => (standing, Reverse(last.filter(|_| standing == Standing::Plain)), var.kind != VarKind::Varbit, var),
+    });
+    listed
+}
+
+/// Also those that were never set.
+fn like(model: &Model, text: &str, set: impl Iterator<Item = Var>) -> FxHashSet<Var> {
+    let (glossary, words) = (&model.digest.glossary, text.to_lowercase().replace(' ', "_"));
+    let named = glossary.named_vars().filter(|(_, name)| name.to_lowercase().contains(&words)).map(|(var, _)| var);
+    let numbered = set.filter(|var| text.parse() == Ok(var.id) || Var::kind_named(text) == Some(var.kind));
+    let multis = glossary.catalog.iter().flat_map(|catalog| catalog.search(None, text));
+    named
+        .chain(numbered)
+        .chain(Var::parse(text))
+        .chain(multis.filter_map(|multi| multi.variable().map(Var::from)))
+        .collect()
+}

@@ -1,0 +1,89 @@
+//! All variables, now or at the selected record, and one of them up close.
+
+use anyhow::Result;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::study::{self, Study};
+use super::{Hints, Request, Screen};
+use crate::analysis::history::Var;
+use crate::capture::Row;
+use crate::tui::dialogs::Question;
+use crate::tui::input::Input;
+use crate::tui::model::Model;
+use crate::tui::panels::variables::Variables;
+
+#[derive(Default)]
+pub struct VariablesScreen {
+    list: Variables,
+    study: Study,
+    at_selected: bool,
+}
+
+impl VariablesScreen {
+    /// As it stands at the selected record.
+    pub fn show(&mut self, var: Var, model: &Model) {
+        self.narrow(String::new());
+        (self.list.held, self.at_selected) = (Some(var), !model.listing.following);
+    }
+
+    pub fn narrow(&mut self, only: String) {
+        (self.list.choice.only, self.study.focused) = (only, false);
+    }
+
+    fn end(&self, model: &Model) -> Row {
+        if self.at_selected { model.moment() } else { model.digest.index.rows() }
+    }
+}
+
+impl Screen for VariablesScreen {
+    fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
+        let (end, [list, beside]) = (self.end(model), study::split(area));
+        self.list.refresh(model, end);
+        let Some(var) = self.list.selected() else { return self.list.draw(model, end, Some(true), area, buffer) };
+        self.list.draw(model, end, Some(!self.study.focused), list, buffer);
+        self.study.draw(model, var, end, beside, buffer);
+    }
+
+    fn input(&mut self, model: &mut Model, input: Input) -> Result<Option<Request>> {
+        let end = self.end(model);
+        // What is on the screen is what the key means, even if traffic has changed the order since.
+        if self.list.selected().is_none() {
+            self.list.refresh(model, end);
+        }
+        match (input, self.list.selected()) {
+            (Input::Char('/'), _) => return Ok(Some(Request::ask(Question::Narrow, &self.list.choice.only))),
+            (Input::Char('s'), _) => self.list.choice.by_id = !self.list.choice.by_id,
+            (Input::Char('t'), _) => self.at_selected = !self.at_selected,
+            (Input::Char('P'), _) => model.next_player(),
+            (_, Some(var)) if self.study.wants(input) => {
+                // One that is muted drops to the foot of the list, and the cursor stays behind.
+                self.list.held = Some(var);
+                if input == Input::Char('x') && !model.digest.glossary.notebook.is_muted(var) {
+                    self.list.follow(Input::Move(crate::tui::input::Motion::Lines(1)));
+                }
+                return self.study.input(model, var, end, input);
+            }
+            (Input::Escape, _) => self.narrow(String::new()),
+            _ => self.list.follow(input),
+        }
+        Ok(None)
+    }
+
+    fn hints(&self, _: &Model) -> Hints {
+        match self.study.focused {
+            true => study::HISTORY_HINTS,
+            false => &[
+                ("enter", "history"),
+                ("/", "find"),
+                ("p", "pin"),
+                ("x", "mute"),
+                ("n", "name"),
+                ("t", "now or then"),
+                ("o", "its packets"),
+                ("s", "sort"),
+                ("P", "player"),
+            ],
+        }
+    }
+}
