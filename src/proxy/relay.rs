@@ -19,7 +19,7 @@ use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use super::queue::{Event, Sender};
-use super::rewrite::InPath;
+use super::rewrite::{Arrival, InPath};
 use super::{Listener, Route};
 use crate::decode::Settings;
 use crate::record::{ConnId, Ending, Finding, Open};
@@ -28,8 +28,6 @@ use crate::wire::Side;
 /// Further clients wait in the system's backlog.
 pub const MAX_CONNECTIONS: usize = 16_384;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
-/// Bytes held for rewriting go on unchanged if their sender stalls this long, since it may not be sending what we think.
-const HOLD_PATIENCE: Duration = Duration::from_secs(10);
 const ARENA_BYTES: usize = 1 << 20;
 const MIN_READ: usize = 64 << 10;
 
@@ -122,33 +120,45 @@ impl Relay {
         mut target: WriteHalf<'_>,
         mut in_path: Option<InPath>,
     ) -> io::Result<()> {
-        let mut holding = false;
+        let mut patience = None;
         loop {
             self.queue.room().await;
             let reading = poll_fn(|context| self.arena.borrow_mut().poll_read(&mut source, context));
-            let read = if holding { timeout(HOLD_PATIENCE, reading).await.ok() } else { Some(reading.await) };
-            let mut bytes = match &read {
-                Some(Ok(bytes)) => bytes.clone(),
-                _ => Bytes::new(),
+            let read = match patience {
+                Some(patience) => timeout(patience, reading).await.ok(),
+                None => Some(reading.await),
             };
-            let stalled_or_over = bytes.is_empty();
-            if !stalled_or_over {
-                self.queue.push(Event::Data(conn, from, bytes.clone()));
-            }
-            if let Some(rewriter) = &in_path {
-                let passed = rewriter.pass(from, bytes).await;
-                (bytes, holding) = (passed.bytes.into(), passed.holding);
-                in_path.take_if(|_| passed.done);
-            }
-            let ending = read.filter(|_| stalled_or_over);
-            if let Some(ending) = &ending {
-                self.queue.push(Event::Close(conn, from, if ending.is_ok() { Ending::Closed } else { Ending::Reset }));
-            }
+            let (arrival, ending) = match read {
+                None => (Arrival::Pause, None),
+                Some(Ok(bytes)) if !bytes.is_empty() => {
+                    self.queue.push(Event::Data(conn, from, bytes.clone()));
+                    (Arrival::Bytes(bytes), None)
+                }
+                Some(ending) => {
+                    self.queue.push(Event::Close(
+                        conn,
+                        from,
+                        if ending.is_ok() { Ending::Closed } else { Ending::Reset },
+                    ));
+                    (Arrival::End, Some(ending))
+                }
+            };
+            let bytes = match (&in_path, arrival) {
+                (Some(rewriter), arrival) => {
+                    let passed = rewriter.pass(from, arrival).await;
+                    patience = passed.patience;
+                    in_path.take_if(|_| passed.done);
+                    passed.bytes.into()
+                }
+                (None, Arrival::Bytes(bytes)) => bytes,
+                (None, _) => Bytes::new(),
+            };
             let written = self.forward(bytes, &mut target).await;
-            match ending {
-                Some(ending) => return (target.shutdown().await, ending.map(drop)).1,
-                None if written.is_err() => return Ok(()),
-                None => {}
+            if let Some(ending) = ending {
+                let _ = target.shutdown().await;
+                return ending.map(drop);
+            } else if written.is_err() {
+                return Ok(());
             }
         }
     }

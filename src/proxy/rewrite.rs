@@ -6,6 +6,7 @@ mod edits;
 use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use edits::Editor;
@@ -18,16 +19,27 @@ use crate::wire::{BySide, Side};
 
 /// More than any login, world list or master index.
 const MAX_HELD: usize = 1 << 20;
+/// Held bytes go on unchanged if their sender stalls this long, since it may not be sending what we think.
+const STALL: Duration = Duration::from_secs(10);
+/// While it is open whether ISAAC is on, what may name a host waits for a pause, in which packets end whole.
+const PAUSE: Duration = Duration::from_millis(40);
 
 /// One connection's rewriter, shared by its two directions.
 #[derive(Clone)]
 pub struct InPath(Arc<Mutex<Rewriter>>);
 
+pub enum Arrival {
+    Bytes(Bytes),
+    /// Nothing came within [`Passed::patience`].
+    Pause,
+    End,
+}
+
 #[derive(Default)]
 pub struct Passed {
     pub bytes: Vec<u8>,
-    /// More is held back.
-    pub holding: bool,
+    /// How long to wait for the rest of what is held back, if anything is.
+    pub patience: Option<Duration>,
     /// Nothing further on this connection will be rewritten.
     pub done: bool,
 }
@@ -41,14 +53,14 @@ impl InPath {
         wanted.then(|| Self(Arc::new(Mutex::new(new()))))
     }
 
-    /// No bytes means that the sender has stalled or closed, which lets go of all that is held.
-    pub async fn pass(&self, from: Side, bytes: Bytes) -> Passed {
+    pub async fn pass(&self, from: Side, arrival: Arrival) -> Passed {
         let mut rewriter = self.0.clone().lock_owned().await;
         // RSA takes as long as a hundred packets, so it is done where it stalls no other connection.
-        if from == Side::Client && bytes.len() > 1 && rewriter.splitter.expects_login() {
-            return tokio::task::spawn_blocking(move || rewriter.pass(from, &bytes)).await.unwrap_or_default();
+        let may_end_login = from == Side::Client && matches!(&arrival, Arrival::Bytes(bytes) if bytes.len() > 1);
+        if may_end_login && rewriter.splitter.expects_login() {
+            return tokio::task::spawn_blocking(move || rewriter.pass(from, arrival)).await.unwrap_or_default();
         }
-        rewriter.pass(from, &bytes)
+        rewriter.pass(from, arrival)
     }
 }
 
@@ -62,35 +74,37 @@ struct Rewriter {
 struct Held {
     offset: u64,
     bytes: Vec<u8>,
+    patience: Option<Duration>,
 }
 
 impl Rewriter {
-    fn pass(&mut self, from: Side, bytes: &[u8]) -> Passed {
-        self.held[from].bytes.extend_from_slice(bytes);
-        let hold_from = catch_unwind(AssertUnwindSafe(|| self.split(from, bytes))).unwrap_or_else(|_| {
+    fn pass(&mut self, from: Side, arrival: Arrival) -> Passed {
+        let hold_from = catch_unwind(AssertUnwindSafe(|| self.split(from, arrival))).unwrap_or_else(|_| {
             self.splitter.abandon();
             None
         });
-        let held = &mut self.held[from];
-        let wanted = hold_from.filter(|_| !bytes.is_empty() && held.bytes.len() < MAX_HELD);
+        let (splitter, held) = (&self.splitter, &mut self.held[from]);
         let count =
-            wanted.and_then(|offset| offset.checked_sub(held.offset)).map_or(held.bytes.len(), |count| count as usize);
+            hold_from.filter(|_| held.bytes.len() < MAX_HELD).and_then(|offset| offset.checked_sub(held.offset));
+        let count = count.map_or(held.bytes.len(), |count| count as usize);
         let mut bytes: Vec<u8> = held.bytes.drain(..count).collect();
         self.editor.apply(from, held.offset, &mut bytes);
         held.offset += count as u64;
-        let (splitter, holding) = (&self.splitter, !held.bytes.is_empty());
+        held.patience = (!held.bytes.is_empty()).then(|| if splitter.is_waiting() { PAUSE } else { STALL });
         let needed = splitter.expects_login()
             || splitter.is_game() && self.editor.reroutes()
             || splitter.is_js5() && self.editor.resigns();
-        Passed { bytes, holding, done: !needed && !holding }
+        Passed { bytes, patience: held.patience, done: !needed && held.bytes.is_empty() }
     }
 
     /// Gives the offset from which that side's bytes must wait.
-    fn split(&mut self, from: Side, bytes: &[u8]) -> Option<u64> {
-        self.splitter.feed(0, from, bytes, &mut self.editor);
-        if self.splitter.is_waiting() && self.wanted(from).is_some() {
-            // A host cannot wait until it is certain whether ISAAC is on.
+    fn split(&mut self, from: Side, arrival: Arrival) -> Option<u64> {
+        if let Arrival::Bytes(bytes) = &arrival {
+            self.held[from].bytes.extend_from_slice(bytes);
+            self.splitter.feed(0, from, bytes, &mut self.editor);
+        } else {
             self.splitter.tick(u64::MAX, &mut self.editor);
+            (matches!(arrival, Arrival::Pause) && self.held[from].patience == Some(PAUSE)).then_some(())?;
         }
         self.editor.world_list_start().filter(|_| from == Side::Server).or(self.wanted(from))
     }

@@ -5,6 +5,7 @@ mod conversations;
 mod keys;
 mod osrs;
 mod pcap;
+mod proxy;
 mod rs2;
 mod support;
 mod vectors;
