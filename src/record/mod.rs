@@ -35,11 +35,14 @@ pub struct Header {
     /// What made it: `proxy`, `demo`, `import`, `export` or `replay`.
     #[serde(default)]
     pub source: String,
+    /// An export that holds only the packets of a filter or a span.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub partial: bool,
 }
 
 impl Header {
     pub fn new(source: &str, started_unix_us: Option<u64>) -> Self {
-        Self { format: FORMAT, started_unix_us, source: source.to_owned() }
+        Self { format: FORMAT, started_unix_us, source: source.to_owned(), partial: false }
     }
 }
 
