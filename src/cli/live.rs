@@ -2,17 +2,20 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::sync::mpsc::Receiver;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
 
 use anyhow::Result;
 
 use super::config::Config;
 use super::decoding::Decoding;
-use super::{Outcome, note};
+use super::{Outcome, note, view};
+use crate::cache::{Catalog, Store};
 use crate::capture::CaptureWriter;
 use crate::decode::Settings;
 use crate::proxy::{Listener, Notice, Proxy};
 use crate::record::{Body, Header, Record, clock};
+use crate::tui;
 use crate::wire::text::printable;
 
 #[derive(clap::Args)]
@@ -63,12 +66,37 @@ impl Live {
 impl Running {
     /// Until the user leaves or the proxy is stopped.
     pub fn watch(self, welcome: Vec<String>, decoding: Option<Decoding>) -> Result<Outcome> {
-        let _ = (self.headless, decoding);
-        print_lines(&welcome, &self.capture, self.notices);
+        let shown = if self.headless {
+            print_lines(&welcome, &self.capture, self.notices);
+            Ok(())
+        } else {
+            show_tui(welcome, self.capture.clone(), self.notices, decoding)
+        };
         let records = self.proxy.finish()?;
         note(format_args!("Wrote {records} records. Next: runetap view {}", self.capture.display()));
-        Ok(Outcome::Success)
+        shown.map(|()| Outcome::Success)
     }
+}
+
+fn show_tui(
+    welcome: Vec<String>,
+    capture: PathBuf,
+    from_proxy: Receiver<Notice>,
+    decoding: Option<Decoding>,
+) -> Result<()> {
+    let (to_screen, notices) = channel();
+    std::thread::spawn(move || {
+        let shown = from_proxy.into_iter().filter_map(|notice| match notice {
+            Notice::Wrote => Some(tui::Notice::Grew),
+            Notice::RecordingStopped(why) => Some(tui::Notice::Alert(why)),
+            Notice::Event(_) => None,
+        });
+        shown.chain([tui::Notice::Stop]).try_for_each(|notice| to_screen.send(notice))
+    });
+    let cache = decoding.as_ref().and_then(|decoding| decoding.cache.as_ref());
+    let catalog = cache.map(Store::open).transpose()?.map(|store| Arc::new(Catalog::new(store)));
+    let (live, redecode) = (Some(tui::Live { welcome, notices }), decoding.map(view::redecode));
+    tui::run(tui::Options { capture, catalog, live, redecode, ..tui::Options::default() })
 }
 
 /// A closed standard output does not stop the proxy.
