@@ -13,6 +13,7 @@ use super::stats::Stats;
 use crate::capture::{Index, Row};
 use crate::record::{Body, Glance};
 use crate::vars::{Varbits, Variables};
+use crate::wire::Side;
 
 /// How many packets of each kind are searched for the names of fields.
 const PACKETS_SAMPLED: u64 = 64;
@@ -84,6 +85,8 @@ impl Digest {
             let player = || glance.conn.and_then(|conn| glossary.context.player_id(conn)).unwrap_or(0);
             if !glance.changes.is_empty() {
                 histories.entry(player()).or_default().note(row, glance, &glossary.varbits);
+            } else if is_action(glance, glossary) {
+                histories.entry(player()).or_default().actions.push(row);
             } else if matches!(glance.kind, "login_response" | "state" | "js5_response") {
                 let mut reset = |values| histories.entry(player()).or_default().reset(row, values);
                 match glance.record()?.body {
@@ -132,4 +135,10 @@ impl Digest {
     pub fn seq(&self, row: Row) -> Option<u64> {
         Some(Glance::parse(&self.index.line(row).ok()?).ok()?.seq)
     }
+}
+
+/// A client sends keep-alives and mouse movements by itself, and the revision marks those as volatile.
+fn is_action(record: &Glance, glossary: &Glossary) -> bool {
+    let known = || glossary.context.protocol(record.conn?)?.packet(Side::Client, record.opcode?);
+    record.is_packet() && record.from == Some(Side::Client) && known().is_some_and(|packet| !packet.volatile)
 }

@@ -139,6 +139,8 @@ pub struct History {
     /// Where a fresh login or a `state` record replaced all values.
     resets: BTreeMap<Row, Variables>,
     span: Option<Range<Row>>,
+    /// The packets that the player's client sent because the player did something.
+    pub actions: Vec<Row>,
 }
 
 impl History {

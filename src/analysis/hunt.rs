@@ -4,18 +4,20 @@ use std::fmt;
 use std::ops::Range;
 
 use super::digest::Digest;
-use super::history::{Reading, Var, within};
+use super::history::{History, Reading, Var, within};
 use crate::capture::{Index, Row};
 use crate::record::VarKind;
 
 /// What to tell a user whose hunt found nothing.
-pub const NOTHING_FOUND: &str = "No variable changed. Variables that the client's own scripts set never cross the wire, \
+pub const NOTHING_FOUND: &str = "No likely variable changed. Variables that the client's own scripts set never cross the wire, \
     so an action that only changes an interface or a setting may leave no trace here.";
 
 /// Fewer changes than this outside the rounds never make a clock: a quest has a few steps too.
 const FEW_CHANGES: usize = 4;
 /// This many show a habit.
 const MANY_CHANGES: usize = 8;
+/// A server answers an action within two ticks.
+const ANSWER_MS: u32 = 1300;
 
 /// A stretch of the capture in which the user did the action, or on purpose did nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,8 +95,8 @@ pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candi
         } else if rounds.iter().any(|round| !round.acted && !within(trail, &round.rows).is_empty()) {
             Some(Muted::ChangedWhenIdle)
         } else {
-            let is_clock = keeps_its_pace || was_due_anyway || is_regular(index, trail, last_round.end);
-            (outside >= FEW_CHANGES && is_clock).then_some(Muted::Clock)
+            let is_restless = keeps_its_pace || was_due_anyway || is_regular(index, trail, last_round.end);
+            (outside >= FEW_CHANGES && is_restless && !answers_actions(index, history, trail)).then_some(Muted::Clock)
         };
         Some(Candidate { var, first: *latest.first()?, last: *latest.last()?, inside, outside, muted })
     };
@@ -114,8 +116,23 @@ fn duration_ms(index: &Index, rows: &Range<Row>) -> f64 {
     f64::from(time(rows.end).saturating_sub(time(rows.start)).max(1))
 }
 
+/// Whether a variable ticks by itself, around that row.
+pub fn is_clock(index: &Index, history: &History, var: Var, near: Row) -> bool {
+    is_regular(index, history.trail(var), near) && !answers_actions(index, history, history.trail(var))
+}
+
+/// Whether nearly every change comes right after something that the player did. Repeating an action makes no clock.
+fn answers_actions(index: &Index, history: &History, trail: &[Row]) -> bool {
+    let sample = trail.windows(2).step_by(trail.len() / 32 + 1);
+    let is_answer = |pair: &&[Row]| {
+        let action = within(&history.actions, &(pair[0]..pair[1])).last();
+        action.is_some_and(|&action| index.time_ms(pair[1]).saturating_sub(index.time_ms(action)) <= ANSWER_MS)
+    };
+    sample.clone().filter(is_answer).count() * 10 >= sample.len() * 9
+}
+
 /// Whether the changes around a row come at even intervals, however long.
-pub fn is_regular(index: &Index, trail: &[Row], near: Row) -> bool {
+fn is_regular(index: &Index, trail: &[Row], near: Row) -> bool {
     let end = trail.partition_point(|&row| row < near).max(MANY_CHANGES + 1);
     let Some(recent) = trail.get(end - MANY_CHANGES - 1..end) else { return false };
     let gap = |pair: &[Row]| index.time_ms(pair[1]).saturating_sub(index.time_ms(pair[0]));

@@ -45,12 +45,24 @@ pub struct Archive {
     pub bytes: u64,
 }
 
+/// Downloads stand apart, since they would dwarf the game's packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Client,
+    Server,
+    Js5,
+}
+
+impl Stream {
+    pub const ALL: [(Self, &str); 3] = [(Self::Server, "server"), (Self::Client, "client"), (Self::Js5, "JS5")];
+}
+
 /// Payload bytes over time.
 #[derive(Clone, Debug, Serialize)]
 pub struct Timeline {
     pub bucket_us: u64,
-    /// The client's and the server's.
-    pub bytes: Vec<[u64; 2]>,
+    /// By [`Stream`].
+    pub bytes: Vec<[u64; 3]>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -74,22 +86,22 @@ impl Default for Timeline {
 }
 
 impl Timeline {
-    fn add(&mut self, time_us: u64, from: Side, bytes: u64) {
+    fn add(&mut self, time_us: u64, stream: Stream, bytes: u64) {
         while time_us / self.bucket_us >= MAX_BUCKETS as u64 {
-            let sum = |pair: &[[u64; 2]]| [0, 1].map(|side| pair.iter().map(|bucket| bucket[side]).sum());
+            let sum = |pair: &[[u64; 3]]| [0, 1, 2].map(|stream| pair.iter().map(|bucket| bucket[stream]).sum());
             (self.bytes, self.bucket_us) = (self.bytes.chunks(2).map(sum).collect(), self.bucket_us * 2);
         }
         let at = (time_us / self.bucket_us) as usize;
         if at >= self.bytes.len() {
-            self.bytes.resize(at + 1, [0; 2]);
+            self.bytes.resize(at + 1, [0; 3]);
         }
-        self.bytes[at][from as usize] += bytes;
+        self.bytes[at][stream as usize] += bytes;
     }
 
-    /// One side's bytes in at most so many equal stretches, and the length of a stretch.
-    pub fn columns(&self, from: Side, most: usize) -> (Vec<u64>, u64) {
+    /// One stream's bytes in at most so many equal stretches, and the length of a stretch.
+    pub fn columns(&self, stream: Stream, most: usize) -> (Vec<u64>, u64) {
         let each = self.bytes.len().div_ceil(most.max(1)).max(1);
-        let sums = self.bytes.chunks(each).map(|buckets| buckets.iter().map(|bucket| bucket[from as usize]).sum());
+        let sums = self.bytes.chunks(each).map(|buckets| buckets.iter().map(|bucket| bucket[stream as usize]).sum());
         (sums.collect(), self.bucket_us.saturating_mul(each as u64))
     }
 }
@@ -103,9 +115,15 @@ impl Stats {
         let new = || Connection { state: "open".into(), seq: record.seq, ..Connection::default() };
         let connection = record.conn.map_or(&mut unattached, |conn| self.connections.entry(conn).or_insert_with(new));
         let bytes = record.length.unwrap_or(0).min(u32::MAX.into());
-        if let Some(from) = record.from.or((record.kind == "js5_response").then_some(Side::Server)) {
-            self.timeline.add(record.time_us, from, bytes);
-            *if from == Side::Client { &mut connection.client_bytes } else { &mut connection.server_bytes } += bytes;
+        let stream = match record.from {
+            Some(Side::Client) => Some(Stream::Client),
+            Some(Side::Server) => Some(Stream::Server),
+            None => (record.kind == "js5_response").then_some(Stream::Js5),
+        };
+        if let Some(stream) = stream {
+            self.timeline.add(record.time_us, stream, bytes);
+            *if stream == Stream::Client { &mut connection.client_bytes } else { &mut connection.server_bytes } +=
+                bytes;
         }
         if let ("packet", Some(from), Some(opcode)) = (record.kind, record.from, record.opcode) {
             connection.packets += 1;
@@ -168,8 +186,9 @@ impl Stats {
     pub fn archive_table(&self) -> Table {
         let mut table = Table::new(&[">archive", ">asked", ">answered", ">bytes", "progress"]);
         for (id, archive) in &self.archives {
-            let tenths = (archive.answered * 10 / archive.requested.max(1)).min(10) as usize;
-            let progress = "█".repeat(tenths) + &"░".repeat(10 - tenths);
+            let percent = (archive.answered * 100 / archive.requested.max(1)).min(100) as usize;
+            let tenths = percent / 10;
+            let progress = format!("{}{} {:>3}%", "━".repeat(tenths), "·".repeat(10 - tenths), percent);
             table.push(&[id, &archive.requested, &archive.answered, &size(archive.bytes), &progress]);
         }
         table

@@ -7,10 +7,9 @@ use serde_json::json;
 
 use super::{Outcome, stdout, warn_if_torn};
 use crate::analysis::describe::{count, size, sparkline};
-use crate::analysis::stats::Stats;
+use crate::analysis::stats::{Stats, Stream};
 use crate::capture::Capture;
 use crate::record::clock;
-use crate::wire::Side;
 
 /// Sum up a capture: connections, traffic, packets, JS5 downloads and findings
 #[derive(clap::Args)]
@@ -46,12 +45,13 @@ pub fn run(args: Args) -> Result<Outcome> {
 
 fn print(out: &mut impl Write, stats: &Stats, by_bytes: bool) -> Result<()> {
     writeln!(out, "{} over {}", count(stats.records, "record"), clock(stats.duration_us))?;
-    for side in Side::BOTH.into_iter().filter(|_| !stats.timeline.bytes.is_empty()) {
-        let (columns, each_us) = stats.timeline.columns(side, 48);
+    for (stream, name) in Stream::ALL {
+        let (columns, each_us) = stats.timeline.columns(stream, 48);
+        let Some(&peak) = columns.iter().max().filter(|&&peak| peak > 0) else { continue };
         // A leading 0 makes the bars start from nothing.
         let heights: Vec<_> = [0].into_iter().chain(columns.iter().map(|&bytes| bytes as i64)).collect();
-        let (bars, peak) = (sparkline(&heights).split_off('▁'.len_utf8()), columns.iter().max().copied().unwrap_or(0));
-        writeln!(out, "{side}  {bars}  peak {} in {:.1} s", size(peak), each_us as f64 / 1e6)?;
+        let bars: String = sparkline(&heights).chars().skip(1).collect();
+        writeln!(out, "{name:<6}  {bars}  peak {} in {:.1} s", size(peak), each_us as f64 / 1e6)?;
     }
     let tables = [
         ("Connections", stats.connection_table()),

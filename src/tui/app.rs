@@ -169,7 +169,10 @@ impl App {
             _ if self.tabs.follow(input) => None,
             Input::Char('q') => Some(Request::Quit),
             Input::Char('?') => Some(Request::Open(Dialog::Help(Default::default()))),
-            Input::Char('f') => Some(Request::ask(Question::Filter, self.model.filter_text())),
+            Input::Char('f') => {
+                self.model.learn_selected_words();
+                Some(Request::ask(Question::Filter, self.model.filter_text()))
+            }
             Input::Char(key @ (' ' | 'i')) => {
                 let on_records = self.tabs.current == Tab::Records;
                 self.screens.hunt.press(&mut self.model, key == ' ', on_records)

@@ -13,6 +13,7 @@ use crate::analysis::glossary::Glossary;
 use crate::analysis::history::Var;
 use crate::analysis::notebook::Note;
 use crate::capture::{Marks, Row};
+use crate::record::Glance;
 use crate::wire::text::printable;
 
 /// The longest that a key waits for work on the capture.
@@ -147,6 +148,12 @@ impl Model {
         }
         self.listing.set_filter(Some(filter));
         Ok(())
+    }
+
+    /// The digest samples only some packets for the names of fields, and a filter must know those on the screen.
+    pub fn learn_selected_words(&mut self) {
+        let line = self.selected().and_then(|row| self.digest.index.line(row).ok()).unwrap_or_default();
+        Glance::parse(&line).iter().for_each(|record| self.digest.glossary.learn_words(record));
     }
 
     pub fn filter_text(&self) -> &str {

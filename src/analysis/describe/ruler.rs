@@ -64,11 +64,11 @@ impl Ruler {
         let varbits = varbits.iter().map(|varbit| {
             let (var, old, new) =
                 (Var { kind: VarKind::Varbit, id: varbit.id }, extract(varbit, old), extract(varbit, new));
-            let value = if old == new { format!("= {new}") } else { format!("{old} → {new}") };
+            let value = if old == new { format!(" = {new}") } else { format!(": {old} → {new}") };
             let bits = draw(&|bit| if (varbit.lsb..=varbit.msb).contains(&bit) { '━' } else { '·' });
             RulerLine {
                 bits,
-                caption: format!("{} {value}", super::label(var, glossary)),
+                caption: format!("{}{value}", super::label(var, glossary)),
                 varbit: Some(var),
                 changed: old != new,
             }

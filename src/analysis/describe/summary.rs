@@ -5,8 +5,9 @@ use std::fmt::Write;
 use super::tree::{Node, first_fields};
 use super::{count, effect, label};
 use crate::analysis::glossary::Glossary;
-use crate::analysis::history::{Step, each_step};
-use crate::protocol::layout::Nest;
+use crate::analysis::history::{Step, Var, each_step};
+use crate::protocol::Sets;
+use crate::protocol::layout::{Nest, int_of};
 use crate::record::{Body, Glance, Packet, Record, VarKind};
 use crate::wire::Side;
 use crate::wire::text::printable;
@@ -64,20 +65,33 @@ fn changes(packet: &Glance, glossary: &Glossary) -> String {
 
 fn contents(record: &Record, packet: &Packet, glossary: &Glossary) -> String {
     let mut text = packet.mismatch.as_ref().map(|why| format!("(!) {} ", printable(why))).unwrap_or_default();
-    match &packet.payload {
+    match (&packet.payload, restated(record, packet, glossary)) {
+        (_, Some(words)) => text.push_str(&words),
         _ if !packet.fields.is_null() => {
             let nodes = first_fields(record, &packet.fields, glossary, MAX_NODES);
             inline(&nodes, true, &mut text);
             text.push_str(if nodes.len() == MAX_NODES { " …" } else { "" });
         }
         _ if packet.redacted => text.push_str("(secret)"),
-        Some(bytes) => {
+        (Some(bytes), _) => {
             bytes.iter().take(MAX_BYTES).for_each(|byte| _ = write!(text, "{byte:02x} "));
             text.extend((bytes.len() > MAX_BYTES).then(|| format!("… {}", count(bytes.len(), "byte"))));
         }
-        None => text.push_str("(left out)"),
+        (None, _) => text.push_str("(left out)"),
     }
     text.trim_end().to_owned()
+}
+
+/// A packet that sets a variable to the value that it had.
+fn restated(record: &Record, packet: &Packet, glossary: &Glossary) -> Option<String> {
+    let kind = match glossary.context.protocol(record.conn?)?.packet(packet.from, packet.opcode)?.sets? {
+        Sets::Varp => VarKind::Varp,
+        Sets::Varbit => VarKind::Varbit,
+        Sets::Varc => VarKind::Varc,
+        Sets::VarcString | Sets::Reset => return None,
+    };
+    let var = Var { kind, id: int_of(&packet.fields["id"])?.try_into().ok()? };
+    Some(format!("{} = {}, no change", label(var, glossary), int_of(&packet.fields["value"])?))
 }
 
 /// Writes the nodes of one depth, each with those below it.

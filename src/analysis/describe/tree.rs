@@ -92,7 +92,7 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
         _ => {}
     }
     each_step(glance, &glossary.varbits, |Step { var, old, new }| {
-        let node = Node::new(0, &label(var, glossary), &format!("{old} → {new}"));
+        let node = Node::new(0, &format!("{}:", label(var, glossary)), &format!("{old} → {new}"));
         nodes.push(Node { link: Some(Link::Var(var)), ..node });
         let effect = effect(var, old.number(), new.number(), glossary);
         nodes.extend(effect.map(|effect| Node { link: Some(Link::Var(var)), ..Node::new(1, "", &effect) }));

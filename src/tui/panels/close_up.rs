@@ -8,6 +8,7 @@ use crate::analysis::describe::{self, Ruler, RulerLine, count};
 use crate::analysis::glossary::NO_VARBITS;
 use crate::analysis::history::Var;
 use crate::capture::Row;
+use crate::record::VarKind;
 use crate::tui::bars;
 use crate::tui::look::{self, FAINT, PLAIN};
 use crate::tui::model::Model;
@@ -40,7 +41,7 @@ pub fn draw(model: &Model, var: Var, end: Row, area: Rect, buffer: &mut Buffer) 
                 lines.extend(prose(&format!("and {} in this varp", count(varbits.len() - shown, "more varbit"))));
             }
         }
-        None if var.kind == crate::record::VarKind::Varbit => lines.extend(prose("Its varp and bits are not known.")),
+        None if var.kind == VarKind::Varbit => lines.extend(prose("Its varp and bits are not known.")),
         None => lines.extend(prose("A varc belongs to the client, whose scripts may change it unseen.")),
     }
     if glossary.varbits.is_empty() {

@@ -39,6 +39,13 @@ pub fn draw(stats: &Stats, area: Rect, buffer: &mut Buffer) {
 }
 
 /// For a screen that has no room for the panel.
-pub fn in_one_line(stats: &Stats) -> String {
-    latest(stats, 2).into_iter().map(|(&conn, it)| words(conn, it)).collect::<Vec<_>>().join(" · ")
+pub fn in_one_line(stats: &Stats, width: u16) -> String {
+    let line = |most| {
+        latest(stats, most)
+            .into_iter()
+            .map(|(&conn, it)| format!("conn {}", words(conn, it)))
+            .collect::<Vec<_>>()
+            .join(" · ")
+    };
+    (2..=3).rev().map(line).find(|line| line.chars().count() + 12 <= width.into()).unwrap_or_else(|| line(1))
 }

@@ -27,7 +27,7 @@ impl Fields {
     pub fn show(&mut self, tree: &Tree) {
         let is_long = |(at, node): (usize, &Node)| {
             let below = tree.nodes[at + 1..].iter().take_while(|next| next.depth > node.depth);
-            node.nest == Some(Nest::List) && below.skip(MAX_UNFOLDED).next().is_some()
+            node.nest == Some(Nest::List) && below.take(MAX_UNFOLDED + 1).count() > MAX_UNFOLDED
         };
         self.folded = tree.nodes.iter().enumerate().map(is_long).collect();
         self.refold(tree);
@@ -87,6 +87,7 @@ impl Fields {
         let line = |node: &Node, folded: bool| {
             let fold = node.nest.map_or(' ', |_| if folded { '+' } else { '-' });
             let name = format!("{}{fold}{}", "  ".repeat(node.depth), node.name);
+            let name_width = if node.name.is_empty() { 0 } else { name_width };
             let (name_style, value_style) = match node {
                 Node { odd: true, .. } => (look::WARNING, PLAIN),
                 Node { link: Some(_), .. } => (look::CHANGED.not_bold(), look::CHANGED),
@@ -95,7 +96,9 @@ impl Fields {
             };
             let name = Span::styled(format!("{name:<0$} ", name_width + 1), name_style);
             let mut line = Line::from(vec![name, Span::styled(look::cut(&node.value, width), value_style)]);
-            let spare = width.saturating_sub(line.width() + 2);
+            let spare = width
+                .saturating_sub(line.width() + 2)
+                .min((name_width + 36).saturating_sub(line.width()).max(node.wire.len() + 2));
             line.extend((spare > node.wire.len()).then(|| Span::styled(format!("{:>spare$}", node.wire), FAINT)));
             line
         };
@@ -116,7 +119,7 @@ fn parent(tree: &Tree, at: usize) -> Option<usize> {
     tree.nodes[..at].iter().rposition(|node| node.depth < tree.nodes[at].depth)
 }
 
-/// How a node lies on the wire, as `u16le_add: low byte first, +128`.
+/// How a node lies on the wire, as `u16le_add: v+128, low byte first`.
 fn place(node: &Node) -> String {
     let wire = node.wire.as_str();
     let order = match () {
@@ -124,7 +127,7 @@ fn place(node: &Node) -> String {
         _ if ["_badc", "_cdab", "_acb", "_bac"].iter().any(|order| wire.contains(order)) => Some("a is the high byte"),
         _ => None,
     };
-    let transforms = [("_add", "sent as v+128"), ("_neg", "sent as -v"), ("_sub", "sent as 128-v")];
+    let transforms = [("_add", "v+128"), ("_neg", "-v"), ("_sub", "128-v")];
     let transform = transforms.into_iter().find(|(suffix, _)| wire.ends_with(suffix)).map(|(_, words)| words);
     let raw = node.raw.as_ref().map(|raw| format!("is {raw}"));
     let notes: Vec<_> = transform.into_iter().chain(order).chain(raw.as_deref()).collect();

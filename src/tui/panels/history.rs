@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 use crate::analysis::describe::{count, effect, sparkline};
 use crate::analysis::history::{Var, within};
 use crate::capture::Row;
+use crate::record::VarKind;
 use crate::tui::cursor::Cursor;
 use crate::tui::input::Input;
 use crate::tui::look::{self, FAINT};
@@ -48,9 +49,11 @@ impl History {
         let sampled = (1..=bars).filter_map(|bar| digest.entry(var, trail[bar * trail.len() / bars - 1]));
         let values: Vec<_> = [first.old.number()].into_iter().chain(sampled.map(|entry| entry.new.number())).collect();
         let range = format!(" {} to {}", values.iter().min().unwrap_or(&0), values.iter().max().unwrap_or(&0));
-        let chart = Line::from(vec![Span::styled(sparkline(&values), look::ACCENT), Span::styled(range, FAINT)]);
+        let stretch = (40 / values.len()).clamp(1, 4);
+        let chart: String = sparkline(&values).chars().flat_map(|bar| std::iter::repeat_n(bar, stretch)).collect();
+        let chart = Line::from(vec![Span::raw(" "), Span::styled(chart, look::ACCENT), Span::styled(range, FAINT)]);
         let below = look::under_titles("", inner, buffer);
-        look::put_all((var.kind != crate::record::VarKind::VarcString).then_some(chart), look::indented(inner), buffer);
+        look::put_all((var.kind != VarKind::VarcString).then_some(chart), look::indented(inner), buffer);
 
         self.find_place(var, trail);
         let seq_width = digest.index.rows().to_string().len();
@@ -58,7 +61,7 @@ impl History {
             let Some(it) = digest.entry(var, trail[trail.len() - 1 - at]) else { return Line::default() };
             let effect = effect(var, it.old.number(), it.new.number(), &digest.glossary).unwrap_or_default();
             Line::from(vec![
-                Span::styled(format!("{}  record {:<seq_width$}  ", look::time(it.time_us), it.seq), FAINT),
+                Span::styled(format!(" {}  record {:<seq_width$}  ", look::time(it.time_us), it.seq), FAINT),
                 Span::raw(format!("{} → {}  {effect}", it.old, it.new)),
             ])
         });

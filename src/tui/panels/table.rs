@@ -14,6 +14,6 @@ pub fn draw(title: &str, table: &Table, cursor: &mut Cursor, focused: bool, area
     let is_cut = rows.len() + 3 > area.height.into() && !rows.is_empty();
     let footnote = if is_cut { format!("{} of {}", cursor.at + 1, rows.len()) } else { String::new() };
     let inner = look::frame(title, &footnote, focused, area, buffer);
-    let inner = look::under_titles(if rows.is_empty() { "none" } else { titles }, inner, buffer);
-    cursor.draw(rows.len(), focused, inner, buffer, |at| Line::raw(&rows[at]));
+    let inner = look::under_titles(&format!(" {}", if rows.is_empty() { "none" } else { titles }), inner, buffer);
+    cursor.draw(rows.len(), focused, inner, buffer, |at| Line::raw(format!(" {}", rows[at])));
 }

@@ -7,8 +7,9 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use rustc_hash::FxHashSet;
 
+use crate::analysis::describe::{count, label};
 use crate::analysis::history::Var;
-use crate::analysis::hunt::is_regular;
+use crate::analysis::hunt::is_clock;
 use crate::capture::Row;
 use crate::record::VarKind;
 use crate::tui::cursor::Cursor;
@@ -76,7 +77,8 @@ impl Variables {
         };
         let footnote = match self.choice.only.as_str() {
             "" if digest.varbits().is_empty() && !self.listed.is_empty() => "no varbits known: pass --cache".into(),
-            "" => format!("{} set", self.listed.len()),
+            "" if self.listed.is_empty() => String::new(),
+            "" => count(self.listed.len(), "variable"),
             only => format!("{} like \"{}\"", self.listed.len(), printable(only)),
         };
         let inner = look::frame(&format!("Variables{whose}, {when}"), &footnote, focused == Some(true), area, buffer);
@@ -89,16 +91,19 @@ impl Variables {
             return look::prose(Line::styled(why, FAINT), inner, buffer);
         }
         let shows_time = inner.width >= 64;
-        let (value_width, note_width) = if shows_time { (23, 11) } else { (15, 5) };
+        let (value_width, note_width) = if shows_time { (26, 10) } else { (16, 5) };
         let label_width = usize::from(inner.width).saturating_sub(value_width + note_width + 5);
+        let label_of = |var| label(var, &digest.glossary);
         let mut line = |at: usize| {
             let (standing, last, var) = self.listed[at];
             let change = last.and_then(|row| digest.entry(var, row));
             let new = change.as_ref().map_or_else(|| digest.value(model.player, var, end), |change| change.new.clone());
             let (new, old) =
                 (look::cut(&new.to_string(), value_width), change.as_ref().map(|it| format!("{} → ", it.old)));
-            let room = value_width - new.chars().count();
-            let old = old.filter(|old| old.chars().count() <= room).unwrap_or_default();
+            let spare = value_width - new.chars().count();
+            let old = old.filter(|old| old.chars().count() <= spare).unwrap_or_default();
+            // The arrows line up, as far as the values let them.
+            let room = (value_width / 2 + 1).max(old.chars().count()).min(spare);
             let note = match (standing, &change) {
                 (Standing::Muted, _) => "muted".into(),
                 (Standing::Clock, _) => "clock".into(),
@@ -113,12 +118,9 @@ impl Variables {
             };
             Line::from(vec![
                 Span::styled(if notebook.is_pinned(var) { "*" } else { " " }, look::WARNING),
-                Span::styled(
-                    look::cell(&crate::analysis::describe::label(var, &digest.glossary), label_width),
-                    label_style,
-                ),
+                Span::styled(look::cell(&label_of(var), label_width), label_style),
                 Span::styled(format!(" {old:>room$}"), FAINT),
-                Span::styled(new, value_style),
+                Span::styled(look::cell(&new, value_width - room), value_style),
                 Span::styled(format!(" {note:>note_width$}"), FAINT),
             ])
         };
@@ -142,7 +144,7 @@ fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>,
     let standing = |var| match () {
         _ if notebook.is_pinned(var) => Standing::Pinned,
         _ if notebook.is_muted(var) => Standing::Muted,
-        _ if is_regular(&digest.index, history.trail(var), end) => Standing::Clock,
+        _ if is_clock(&digest.index, history, var, end) => Standing::Clock,
         _ => Standing::Plain,
     };
     let all = all.into_iter().chain(unset.into_iter().map(|var| (var, None)));

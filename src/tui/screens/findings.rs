@@ -80,7 +80,7 @@ impl Screen for Findings {
         self.cursor.draw(all.len(), !self.reading, inner, buffer, |at| {
             let (record, finding) = all[at];
             Line::from(vec![
-                Span::styled(format!("{} ", look::time(record.time_us)), look::FAINT),
+                Span::styled(format!(" {} ", look::time(record.time_us)), look::FAINT),
                 Span::styled(
                     format!("{:<7} {} ", finding.severity.as_str(), printable(&finding.code)),
                     look::of_severity(finding.severity),

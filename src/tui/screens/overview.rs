@@ -43,7 +43,7 @@ impl Overview {
 impl Screen for Overview {
     fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
         let stats = &model.digest.stats;
-        let [chart, below] = Layout::vertical([Length(if area.height >= 30 { 10 } else { 4 }), Fill(1)]).areas(area);
+        let [chart, below] = Layout::vertical([Length(if area.height >= 30 { 11 } else { 5 }), Fill(1)]).areas(area);
         traffic::draw(stats, chart, buffer);
         let areas: [Rect; 3] = if area.width >= look::WIDE {
             let [left, right] = Layout::horizontal([Fill(1); 2]).areas(below);

@@ -92,7 +92,9 @@ impl Shown {
     }
 
     fn copies(&self, selected: Option<&Node>) -> Menu {
-        let line = |node: &Node| format!("{}{}: {}\n", "  ".repeat(node.depth + 1), node.name, node.value);
+        let line = |node: &Node| {
+            format!("{}{}: {}\n", "  ".repeat(node.depth + 1), node.name.trim_end_matches(':'), node.value)
+        };
         let text = format!("{}\n{}", self.title, self.tree.nodes.iter().map(line).collect::<String>());
         Menu::of_copies([
             ('t', "the record as text", text),
@@ -173,7 +175,12 @@ impl Records {
         let all = self.focusable();
         let at = all.iter().position(|&focus| focus == self.focus).unwrap_or(0);
         self.focus = all[(at as isize + by).rem_euclid(all.len() as isize) as usize];
-        model.selected().into_iter().for_each(|row| model.listing.select(row));
+        if let Some(Shown { tree, source, .. }) = &self.shown {
+            if self.focus == Focus::Bytes && self.fields.selected(tree).is_none_or(|node| node.bits.is_empty()) {
+                self.fields.select_byte(tree, self.bytes.at);
+            }
+            model.listing.select(source.0);
+        }
     }
 
     fn steer(&mut self, model: &mut Model, input: Input) {
@@ -279,13 +286,22 @@ impl Screen for Records {
             self.variables.draw(model, model.moment(), None, bottom, buffer);
         } else {
             self.variables.cursor.hide();
-            self.list.draw(model, &connections::in_one_line(stats), self.focus == Focus::List, above, buffer);
+            self.list.draw(
+                model,
+                &connections::in_one_line(stats, area.width),
+                self.focus == Focus::List,
+                above,
+                buffer,
+            );
         }
         self.draw_record(below, buffer);
     }
 
     fn input(&mut self, model: &mut Model, input: Input) -> Result<Option<Request>> {
-        self.refresh(model);
+        // While traffic flows, a key means the record that was on the screen.
+        if !model.listing.following || self.shown.is_none() {
+            self.refresh(model);
+        }
         match input {
             Input::Click(at) if self.variables.cursor.covers(at) => {
                 self.variables.follow(input);

@@ -9,7 +9,7 @@ use super::{Hints, Request, Screen};
 use crate::analysis::history::Var;
 use crate::capture::Row;
 use crate::tui::dialogs::Question;
-use crate::tui::input::Input;
+use crate::tui::input::{Input, Motion};
 use crate::tui::model::Model;
 use crate::tui::panels::variables::Variables;
 
@@ -60,7 +60,7 @@ impl Screen for VariablesScreen {
                 // One that is muted drops to the foot of the list, and the cursor stays behind.
                 self.list.held = Some(var);
                 if input == Input::Char('x') && !model.digest.glossary.notebook.is_muted(var) {
-                    self.list.follow(Input::Move(crate::tui::input::Motion::Lines(1)));
+                    self.list.follow(Input::Move(Motion::Lines(1)));
                 }
                 return self.study.input(model, var, end, input);
             }
