@@ -1,0 +1,14 @@
+//! A filter, and after a line end the record to try it on.
+#![no_main]
+
+use runetap::analysis::filter::Filter;
+use runetap::analysis::glossary::Glossary;
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let (filter, line) = text.split_once('\n').unwrap_or((text, ""));
+    Filter::search(filter).matches_line(line);
+    match Filter::parse(filter, &Glossary::new(None, Default::default())) {
+        Ok(filter) => _ = filter.matches_line(line),
+        Err(error) => _ = error.carets(),
+    }
+});
