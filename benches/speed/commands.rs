@@ -32,7 +32,7 @@ pub fn run(folder: &Path) {
         import::write_pcap(&folder.join("traffic.pcap"), &connections);
         for (command, row) in COMMANDS.iter().zip(&mut rows) {
             let start = || runetap(folder).args(command.split(' ')).stdout(Stdio::null()).spawn().unwrap();
-            let seconds = timed(3, || assert!(start().wait().unwrap().success(), "{command}"));
+            let seconds = timed(3, None, || assert!(start().wait().unwrap().success(), "{command}"));
             let (mut process, mut peak) = (start(), 0f64);
             while process.try_wait().unwrap().is_none() {
                 peak = peak.max(memory(process.id(), "VmHWM").unwrap_or(0.0));

@@ -11,7 +11,7 @@ use crate::support::{LogIn, Turns, settings};
 use crate::{timed, traffic};
 
 pub fn run(folder: &Path) {
-    let varps = [traffic::varps(2_000_000, 1000, LogIn::default()).turns];
+    let varps = [traffic::varps(1_000_000, 1000, LogIn::default()).turns];
     measure("varp packets", folder, settings(), &varps);
     measure(
         "varp packets that each change a varbit",
@@ -24,10 +24,8 @@ pub fn run(folder: &Path) {
 }
 
 fn measure(what: &str, folder: &Path, settings: Settings, connections: &[Turns]) {
-    let (settings, mut records, mut run) = (Arc::new(settings), 0, 0);
-    let seconds = timed(5, || {
-        run += 1;
-        let path = folder.join(format!("{run}.jsonl"));
+    let (settings, path, mut records) = (Arc::new(settings), folder.join("capture.jsonl"), 0);
+    let seconds = timed(5, Some(&path), || {
         let mut capture = CaptureWriter::create(&path, &Header::new("proxy", None), false).unwrap();
         let mut decoder = Decoder::new(settings.clone());
         for turns in connections {
@@ -44,6 +42,5 @@ fn measure(what: &str, folder: &Path, settings: Settings, connections: &[Turns])
         capture.append(&decoder.journal().lines).unwrap();
         records = decoder.journal().count();
     });
-    (1..=run).for_each(|run| std::fs::remove_file(folder.join(format!("{run}.jsonl"))).unwrap());
     println!("  {:>5.2} million a second: {what}", records as f64 / seconds / 1e6);
 }

@@ -34,11 +34,7 @@ pub fn run(folder: &Path) {
     for per_segment in [175, 10] {
         let talk = traffic::varps(PACKETS, per_segment, LogIn { isaac: false, ..LogIn::default() });
         write_pcap(&folder.join("traffic.pcap"), [&talk.turns]);
-        let ours = timed(7, || {
-            let _ = fs::rename(
-                folder.join("capture.jsonl"),
-                tempfile::Builder::new().tempfile_in(folder).unwrap().keep().unwrap().1,
-            );
+        let ours = timed(7, Some(&folder.join("capture.jsonl")), || {
             let mut import = runetap(folder);
             import.args(["import", "traffic.pcap", "--output", "capture.jsonl"]).args(relays::PRIVATE_KEY);
             assert!(import.output().unwrap().status.success());
@@ -60,7 +56,7 @@ pub fn run(folder: &Path) {
         ]);
         tshark.current_dir(folder).stderr(Stdio::null());
         let mut values = 0;
-        let theirs = timed(3, || {
+        let theirs = timed(3, None, || {
             values = tshark.output().map_or(0, |done| done.stdout.iter().filter(|&&byte| byte == b'\n').count())
         });
         print!("  {per_segment:>3} packets a segment: runetap {:.2} million a second", PACKETS as f64 / ours / 1e6);

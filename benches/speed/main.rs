@@ -45,9 +45,10 @@ fn quantile(samples: &mut [f64], share: f64) -> f64 {
     samples[((samples.len() - 1) as f64 * share).round() as usize]
 }
 
-/// The median of several runs, in seconds.
-fn timed(runs: usize, mut work: impl FnMut()) -> f64 {
+/// The median of several runs, in seconds. The file that a run writes is deleted before it, off the clock.
+fn timed(runs: usize, output: Option<&Path>, mut work: impl FnMut()) -> f64 {
     let run = |_| {
+        let _ = output.map(std::fs::remove_file);
         let started = std::time::Instant::now();
         work();
         started.elapsed().as_secs_f64()

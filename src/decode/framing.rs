@@ -113,7 +113,7 @@ pub fn read_opcode(table: &Table, keys: &mut Keystream, spent: u64, bytes: &[u8]
     Some((u16::from_be_bytes([first - 128, bytes.get(1)?.wrapping_sub(keys.mask(spent + 1))]), 2))
 }
 
-#[inline]
+#[inline(always)]
 pub fn next<'a>(table: &'a Table, keys: &mut Keystream, spent: u64, bytes: &[u8]) -> Next<'a> {
     let Some((opcode, opcode_length)) = read_opcode(table, keys, spent, bytes) else { return Next::Partial(None) };
     let Some(def) = table.get(opcode) else { return Next::Unknown { opcode } };

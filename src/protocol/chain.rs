@@ -40,11 +40,13 @@ impl Chain {
 
     fn starting_at(first: File, name: &str) -> Result<Self> {
         let (mut files, mut tables, mut next) = (Vec::new(), Vec::new(), Some(first));
+        let mut reshuffled = false;
         while let Some(file) = next {
             if files.len() == MAX_FILES {
                 bail!("{name} extends more than {MAX_FILES} files in a row. Does one of them extend itself?");
             }
-            let mut table = file.parse()?;
+            let mut table = file.parse(reshuffled)?;
+            reshuffled |= is_reshuffled(&table);
             next = table.remove("extends").map(|parent| file.parent(&parent)).transpose()?;
             files.push(file);
             tables.push(table);
@@ -75,8 +77,10 @@ impl File {
         Ok(Self { label: path.display().to_string(), text: files::read_text(path)?, folder })
     }
 
-    fn parse(&self) -> Result<Table> {
-        let table: Table = self.text.parse().map_err(|error: toml::de::Error| {
+    /// Built-in files end with their opcodes. Not parsing those that a later file forgets halves the start-up.
+    fn parse(&self, opcodes_forgotten: bool) -> Result<Table> {
+        let end = self.text.find("\n[server]").filter(|_| opcodes_forgotten && self.folder.is_none());
+        let table: Table = self.text[..end.unwrap_or(self.text.len())].parse().map_err(|error: toml::de::Error| {
             let message = format!("{}. A revision file is TOML, with text in quotes.", error.message().trim_end());
             self.error(error.span().map_or(0, |span| span.start), &message)
         })?;
@@ -138,8 +142,13 @@ fn normalized(table: Table) -> Table {
     table.into_iter().map(entry).collect()
 }
 
+fn is_reshuffled(file: &Table) -> bool {
+    file.get("reshuffled").and_then(Value::as_bool) == Some(true)
+}
+
 fn extend(base: &mut Table, mut file: Table) {
-    let reshuffled = file.remove("reshuffled").is_some_and(|value| value.as_bool() == Some(true));
+    let reshuffled = is_reshuffled(&file);
+    file.remove("reshuffled");
     for side in Side::BOTH.map(Side::as_str) {
         if reshuffled {
             base.remove(side);

@@ -62,3 +62,11 @@ fn what_a_layout_encodes_decodes_to_the_same_values() {
         }
     }
 }
+
+#[test]
+fn built_in_files_end_with_their_opcodes() {
+    for name in Protocol::builtin_names() {
+        let (_, opcodes) = builtin::text(name).unwrap().split_once("\n[server]").unwrap();
+        assert_eq!(opcodes.lines().filter(|line| line.starts_with('[')).collect::<Vec<_>>(), ["[client]"], "{name}");
+    }
+}

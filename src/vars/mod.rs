@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 pub use varbits::{Varbits, extract, insert};
 
-use crate::cache::Varbit;
 use crate::record::{State, Values, VarKind};
 
 /// A number that changed.
@@ -62,7 +61,7 @@ impl Variables {
                 if !self.undefined.is_empty() {
                     self.varp_written.insert(id, self.clock);
                 }
-                self.varps.insert(id, value)
+                Some(std::mem::replace(self.varps.entry(id).or_default(), value))
             }
             VarKind::Varc => self.varcs.insert(id, value),
             VarKind::Varbit if varbits.get(id).is_none() => {
@@ -87,9 +86,14 @@ impl Variables {
             altered.push(Altered { kind, id, old, new });
         }
         if old != new && kind == VarKind::Varp {
-            let change = |varbit: &Varbit| (varbit.id, extract(varbit, old), extract(varbit, new));
-            let changed = varbits.of_varp(id).iter().map(change).filter(|(_, old, new)| old != new);
-            altered.extend(changed.map(|(id, old, new)| Altered { kind: VarKind::Varbit, id, old, new }));
+            for varbit in varbits.of_varp(id).iter().filter(|varbit| extract(varbit, old ^ new) != 0) {
+                altered.push(Altered {
+                    kind: VarKind::Varbit,
+                    id: varbit.id,
+                    old: extract(varbit, old),
+                    new: extract(varbit, new),
+                });
+            }
         }
     }
 
@@ -162,7 +166,7 @@ impl From<State> for Variables {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cache::Definitions;
+    use crate::cache::{Definitions, Varbit};
 
     fn defined(varbits: &[(u32, u32, u8, u8)]) -> Varbits {
         let varbits = varbits.iter().map(|&(id, varp, lsb, msb)| Varbit { id, varp, lsb, msb }).collect();

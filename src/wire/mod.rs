@@ -1,6 +1,7 @@
 //! The game's integers, transforms, strings and bits.
 
 pub mod base37;
+pub mod digits;
 mod int;
 mod reader;
 mod side;

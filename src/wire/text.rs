@@ -12,14 +12,6 @@ pub fn encode(text: &str) -> Cow<'_, [u8]> {
     WINDOWS_1252.encode(text).0
 }
 
-/// Appends the bytes as a JSON string of lower-case hex.
-#[inline]
-pub fn push_quoted_hex(out: &mut Vec<u8>, bytes: &[u8]) {
-    let start = out.len() + 1;
-    out.resize(start + bytes.len() * 2 + 1, b'"');
-    const_hex::encode_to_slice(bytes, &mut out[start..start + bytes.len() * 2]).expect("two digits a byte");
-}
-
 /// The text with control characters written as escapes, so that it cannot steer a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

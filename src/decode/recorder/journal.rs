@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use crate::protocol::layout::push_int;
 use crate::record::{Body, ConnId, Record, VarKind};
-use crate::wire::{Side, text};
+use crate::wire::{Side, digits};
 
 /// Lines wait here until a writer takes them.
 #[derive(Debug, Default)]
@@ -72,7 +73,7 @@ impl Journal {
         let out = &mut self.lines;
         number(out, b"{\"seq\":", self.seq);
         number(out, b",\"time_us\":", time_us);
-        number(out, b",\"conn\":", conn);
+        number(out, b",\"conn\":", conn.into());
         out.extend_from_slice(match packet.from {
             Side::Client => b",\"type\":\"packet\",\"from\":\"client\"",
             Side::Server => b",\"type\":\"packet\",\"from\":\"server\"",
@@ -80,13 +81,13 @@ impl Journal {
         if let Some(offset) = packet.offset {
             number(out, b",\"offset\":", offset);
         }
-        number(out, b",\"opcode\":", packet.opcode);
+        number(out, b",\"opcode\":", packet.opcode.into());
         if let Some(name) = packet.name {
             enclosed(out, b",\"name\":\"", name.as_bytes(), b'"');
         }
-        number(out, b",\"length\":", packet.payload.len());
+        number(out, b",\"length\":", packet.payload.len() as u64);
         out.extend_from_slice(b",\"payload\":");
-        text::push_quoted_hex(out, packet.payload);
+        digits::push_quoted_hex(out, packet.payload);
         if let Some(fields) = packet.fields {
             enclosed(out, b",\"fields\":{", fields, b'}');
         }
@@ -110,9 +111,26 @@ impl Journal {
     }
 }
 
+pub trait VarValue {
+    fn push_to(&self, out: &mut Vec<u8>);
+}
+
+impl VarValue for i64 {
+    #[inline(always)]
+    fn push_to(&self, out: &mut Vec<u8>) {
+        push_int(out, *self);
+    }
+}
+
+impl VarValue for str {
+    fn push_to(&self, out: &mut Vec<u8>) {
+        value(out, b"", self);
+    }
+}
+
 /// Appends one item of `changes`, and a comma.
 #[inline]
-pub fn push_change<T: Serialize + ?Sized>(
+pub fn push_change<T: VarValue + ?Sized>(
     out: &mut Vec<u8>,
     kind: VarKind,
     id: u32,
@@ -120,9 +138,11 @@ pub fn push_change<T: Serialize + ?Sized>(
     name: Option<&str>,
 ) {
     enclosed(out, b"{\"var\":\"", kind.as_str().as_bytes(), b'"');
-    number(out, b",\"id\":", id);
-    value(out, b",\"old\":", old);
-    value(out, b",\"new\":", new);
+    number(out, b",\"id\":", id.into());
+    out.extend_from_slice(b",\"old\":");
+    old.push_to(out);
+    out.extend_from_slice(b",\"new\":");
+    new.push_to(out);
     if let Some(name) = name {
         value(out, b",\"name\":", name);
     }
@@ -130,9 +150,9 @@ pub fn push_change<T: Serialize + ?Sized>(
 }
 
 #[inline(always)]
-fn number<const N: usize>(out: &mut Vec<u8>, key: &[u8; N], number: impl itoa::Integer) {
+fn number<const N: usize>(out: &mut Vec<u8>, key: &[u8; N], number: u64) {
     out.extend_from_slice(key);
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    digits::push_unsigned(out, number);
 }
 
 #[inline(always)]

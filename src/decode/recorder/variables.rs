@@ -6,7 +6,6 @@ use super::Recorder;
 use super::journal::push_change;
 use crate::decode::split::PacketFrame;
 use crate::protocol::Sets;
-use crate::protocol::layout::MAX_EXACT;
 use crate::record::{Body, Finding, Retract, VarKind};
 use crate::wire::{Side, text};
 
@@ -57,23 +56,13 @@ impl Recorder<'_> {
             _ => {}
         }
         for change in &scratch.altered {
-            let (values, name) = ([change.old, change.new], varbits.name(change.kind, change.id));
-            if values.iter().all(|value| value.unsigned_abs() <= MAX_EXACT) {
-                push_change(&mut scratch.changes, change.kind, change.id, values.each_ref(), name);
-            } else {
-                push_change(
-                    &mut scratch.changes,
-                    change.kind,
-                    change.id,
-                    values.map(crate::protocol::layout::json_int).each_ref(),
-                    name,
-                );
+            let name = varbits.name(change.kind, change.id);
+            push_change(&mut scratch.changes, change.kind, change.id, [&change.old, &change.new], name);
+            // The varbits that follow from a varp come back with it.
+            if change.kind != VarKind::Varbit || varbits.get(change.id).is_none() {
+                undo.old.push_back(Old::Number(change.kind, change.id, change.old));
             }
         }
-        // The varbits that follow from a varp come back with it.
-        let stored =
-            scratch.altered.iter().filter(|change| change.kind != VarKind::Varbit || varbits.get(change.id).is_none());
-        undo.old.extend(stored.map(|change| Old::Number(change.kind, change.id, change.old)));
         if undo.old.len() > before {
             undo.packets.push_back((frame.from, frame.wire.start, undo.old.len() - before));
         }

@@ -3,10 +3,20 @@
 use std::ops::Range;
 
 use super::{Leaf, Nest, Place, Scalar, Visitor};
-use crate::wire::text;
+use crate::wire::{digits, text};
 
 /// The largest integer that every JSON reader keeps exact. Beyond it, numbers are written as decimal strings.
 pub const MAX_EXACT: u64 = 1 << 53;
+
+/// Appends an integer as captures hold it.
+#[inline(always)]
+pub fn push_int(out: &mut Vec<u8>, number: i64) {
+    if number.unsigned_abs() <= MAX_EXACT {
+        digits::push_signed(out, number)
+    } else {
+        out.extend(format!("\"{number}\"").bytes())
+    }
+}
 
 /// The bytes of a secret field.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,14 +60,6 @@ impl JsonFields {
         }
     }
 
-    #[inline]
-    fn number(&mut self, number: impl itoa::Integer, magnitude: u64) {
-        let quote: &[u8] = if magnitude > MAX_EXACT { b"\"" } else { b"" };
-        self.text.extend_from_slice(quote);
-        self.text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-        self.text.extend_from_slice(quote);
-    }
-
     #[cold]
     fn secret(&mut self, place: &Place, value: Leaf) {
         self.text.extend_from_slice(b"null");
@@ -74,17 +76,18 @@ impl JsonFields {
 }
 
 impl Visitor for JsonFields {
-    #[inline]
+    #[inline(always)]
     fn leaf(&mut self, place: Place, value: Leaf) {
         self.key(place.name);
         match value {
             _ if place.marks.is_secret() => self.secret(&place, value),
-            Leaf::Int(number) => self.number(number, number.unsigned_abs()),
-            Leaf::Unsigned(number) => self.number(number, number),
+            Leaf::Int(number) => push_int(&mut self.text, number),
+            Leaf::Unsigned(number) if number <= MAX_EXACT => digits::push_unsigned(&mut self.text, number),
+            Leaf::Unsigned(number) => self.text.extend(format!("\"{number}\"").bytes()),
             Leaf::Text(bytes) => {
                 serde_json::to_writer(&mut self.text, &text::decode(bytes)).expect("a Vec takes any text")
             }
-            Leaf::Bytes(bytes) => text::push_quoted_hex(&mut self.text, bytes),
+            Leaf::Bytes(bytes) => digits::push_quoted_hex(&mut self.text, bytes),
         }
     }
 

@@ -24,7 +24,7 @@ mod tree;
 use std::ops::Range;
 
 use expr::Expr;
-pub use json::{JsonFields, MAX_EXACT, Secret};
+pub use json::{JsonFields, MAX_EXACT, Secret, push_int};
 pub use marks::{Marks, Meaning, Privacy};
 pub use parse::{Library, SyntaxError};
 pub use read::{Leaf, Mismatch, Nest, Place, Problem, Slots, Visitor};

@@ -62,7 +62,7 @@ impl Scalar {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read<'a>(&self, reader: &mut Reader<'a>) -> Result<Leaf<'a>, EndOfData> {
         Ok(match *self {
             Self::Int(ref form) if form.width() == 8 && !form.is_signed() => Leaf::Unsigned(reader.int(form)? as u64),
