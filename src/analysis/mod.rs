@@ -1,6 +1,7 @@
 //! Answers questions about a capture: filters, readable values, statistics and the hunt for a variable.
 
 pub mod describe;
+pub mod diff;
 pub mod digest;
 pub mod filter;
 pub mod glossary;

@@ -96,7 +96,8 @@ fn show_tui(
     let cache = decoding.as_ref().and_then(|decoding| decoding.cache.as_ref());
     let catalog = cache.map(Store::open).transpose()?.map(|store| Arc::new(Catalog::new(store)));
     let (live, redecode) = (Some(tui::Live { welcome, notices }), decoding.map(view::redecode));
-    tui::run(tui::Options { capture, catalog, live, redecode, ..tui::Options::default() })
+    let export = Some(super::export::from_tui(catalog.clone()));
+    tui::run(tui::Options { capture, catalog, live, redecode, export })
 }
 
 /// A closed standard output does not stop the proxy.

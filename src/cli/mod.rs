@@ -4,6 +4,8 @@ mod completions;
 mod config;
 mod decoding;
 mod demo;
+mod diff;
+mod export;
 mod import;
 mod keygen;
 mod live;
@@ -11,6 +13,8 @@ mod patch;
 mod protocol;
 mod proxy;
 mod reading;
+mod replay;
+mod schema;
 mod show;
 mod stats;
 mod vars;
@@ -51,6 +55,10 @@ enum Command {
     Show(show::Args),
     Vars(vars::Args),
     Stats(stats::Args),
+    Export(export::Args),
+    Diff(diff::Args),
+    Replay(replay::Args),
+    Schema(schema::Args),
     Keygen(keygen::Args),
     Patch(patch::Args),
     Protocol(protocol::Args),
@@ -96,6 +104,10 @@ fn run() -> Result<Outcome> {
         Command::Show(args) => show::run(args),
         Command::Vars(args) => vars::run(args),
         Command::Stats(args) => stats::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Schema(args) => schema::run(args),
         Command::Keygen(args) => keygen::run(args, &config),
         Command::Patch(args) => patch::run(args, &config),
         Command::Protocol(args) => protocol::run(args),

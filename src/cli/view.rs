@@ -25,7 +25,8 @@ pub fn run(args: Args) -> Result<Outcome> {
     let catalog = args.reading.catalog()?;
     let decoding = Decoding { protocol: args.protocol, server_key: None, cache: None, names: Vec::new() };
     let redecode = Some(redecode(decoding));
-    tui::run(tui::Options { capture: args.reading.capture, catalog, redecode, ..tui::Options::default() })?;
+    let export = Some(super::export::from_tui(catalog.clone()));
+    tui::run(tui::Options { capture: args.reading.capture, catalog, redecode, export, ..tui::Options::default() })?;
     Ok(Outcome::Success)
 }
 

@@ -13,7 +13,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result, anyhow};
 use queue::Queue;
 pub use relay::MAX_CONNECTIONS;
-pub use route::{Listener, Route};
+pub use route::{Listener, Route, host_and_port};
 use tokio::sync::Notify;
 
 use crate::capture::CaptureWriter;

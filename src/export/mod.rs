@@ -1,0 +1,237 @@
+//! Makes a capture fit to commit or share: personal values get stand-ins, and what cannot be cleaned is left out.
+
+mod clean;
+mod shapes;
+mod stand_ins;
+mod summary;
+mod survey;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+pub use clean::LeftOut;
+pub(crate) use clean::{Cleaner, rewritten};
+pub use shapes::{Shape, schema};
+pub(crate) use stand_ins::{Sought, StandIns, find_stand_in, same_but_for_stand_ins, user};
+pub use summary::Exported;
+pub(crate) use survey::{Survey, definition};
+
+use crate::analysis::diff::assignment;
+use crate::analysis::filter::Filter;
+use crate::analysis::glossary::Glossary;
+use crate::analysis::history::Var;
+use crate::analysis::notebook::Notebook;
+use crate::cache::{Catalog, Definitions};
+use crate::capture::{Capture, Context};
+use crate::record::{Body, ConnId, Glance, Header, Record, Severity, VarKind};
+
+/// The default keeps every game connection whole, as a capture.
+#[derive(Clone, Default)]
+pub struct ExportOptions {
+    /// Only the packets, findings and JS5 messages that match. Logins are always kept.
+    pub filter: Option<String>,
+    /// Only those with a `seq` in this range.
+    pub span: Option<RangeInclusive<u64>>,
+    /// Keep what is not understood, although it could hold key presses.
+    pub keep_unknown: bool,
+    /// Keep JS5 connections, which no diff or replay reads.
+    pub keep_js5: bool,
+    /// For the table of packed chat.
+    pub catalog: Option<Arc<Catalog>>,
+    pub shape: Shape,
+    /// Replace the output if it exists.
+    pub force: bool,
+}
+
+/// The same capture and options always give the same bytes.
+pub fn export(capture: &Capture, output: impl AsRef<Path>, options: &ExportOptions) -> Result<Exported> {
+    let (plan, survey) = Plan::make(capture, options)?;
+    let huffman = options.catalog.as_ref().and_then(|catalog| catalog.huffman());
+    let cleaner = survey.into_cleaner(huffman, options.keep_unknown)?;
+    let header = Header { partial: plan.is_partial || capture.header().partial, ..Header::new("export", None) };
+    let mut exported = Exported::new(output.as_ref());
+    shapes::write(options.shape, output.as_ref(), options.force, &header, |put| {
+        let mut pass =
+            Pass { plan: &plan, cleaner: &cleaner, exported: &mut exported, put, seq: 0, gap: Gap::default() };
+        capture.scan(|glance| pass.take(glance).map(ControlFlow::Continue))
+    })?;
+    Ok(exported)
+}
+
+/// What will be kept.
+struct Plan {
+    filter: Filter,
+    span: RangeInclusive<u64>,
+    connections: BTreeSet<ConnId>,
+    /// The `seq` of each connection's last packet that is kept.
+    last_packets: BTreeMap<ConnId, u64>,
+    is_partial: bool,
+    held: BTreeSet<Var>,
+}
+
+impl Plan {
+    fn make(capture: &Capture, options: &ExportOptions) -> Result<(Self, Survey)> {
+        let glossary = Glossary::new(options.catalog.clone(), Notebook::default()).read_ahead(capture)?;
+        let filter = Filter::for_capture(options.filter.as_deref().unwrap_or(""), capture, &glossary)?;
+        let span = options.span.clone().unwrap_or(0..=u64::MAX);
+        let (connections, last_packets, held) = Default::default();
+        let mut plan = Self { filter, span, connections, last_packets, is_partial: false, held };
+        let (mut survey, mut js5) = (Survey::default(), BTreeSet::new());
+        let (mut logins, mut selected) = (BTreeSet::new(), BTreeSet::new());
+        capture.scan(|glance| {
+            survey.learn(glance)?;
+            let (conn, is_selected) = (glance.conn.unwrap_or(0), plan.selects(glance));
+            selected.extend(is_selected.then_some(conn));
+            logins.extend((glance.kind == "login" && glance.seq <= *plan.span.end()).then_some(conn));
+            js5.extend((glance.kind == "js5_hello").then_some(conn));
+            if glance.is_packet() && is_selected {
+                plan.last_packets.insert(conn, glance.seq);
+            }
+            plan.is_partial |= glance.is_packet() && !is_selected;
+            plan.hold(glance, &survey.context).map(ControlFlow::Continue)
+        })?;
+        let is_filtered = !plan.filter.text().is_empty();
+        let keeps_js5 = options.keep_js5 || is_filtered || logins.is_empty();
+        selected.retain(|conn| *conn != 0 && (keeps_js5 || !js5.contains(conn)));
+        ensure!(
+            !selected.is_empty() || !is_filtered && options.span.is_none(),
+            "no record is selected, so there is nothing to export. Try the filter or span with `runetap show`"
+        );
+        plan.connections = &selected | &logins;
+        let varbits = survey.context.varbits();
+        let of_varbits =
+            plan.held.iter().filter(|var| var.kind == VarKind::Varbit).filter_map(|var| varbits.get(var.id));
+        plan.held.extend(Vec::from_iter(of_varbits.map(|varbit| Var { kind: VarKind::Varp, id: varbit.varp })));
+        Ok((plan, survey))
+    }
+
+    fn selects(&self, glance: &Glance) -> bool {
+        self.span.contains(&glance.seq) && self.filter.matches(glance)
+    }
+
+    fn hold(&mut self, glance: &Glance, context: &Context) -> Result<()> {
+        if glance.seq > *self.span.end() {
+            return Ok(());
+        }
+        self.held.extend(glance.changes.iter().map(|change| Var { kind: change.var, id: change.id }));
+        self.held.extend(definition(context, glance).and_then(|def| assignment(glance, def)).map(|(var, _)| var));
+        if glance.kind == "state"
+            && let Body::State(state) = glance.record()?.body
+        {
+            for (kind, values) in
+                [(VarKind::Varp, state.varps), (VarKind::Varbit, state.varbits), (VarKind::Varc, state.varcs)]
+            {
+                self.held.extend(values.into_iter().map(|(id, _)| Var { kind, id }));
+            }
+        }
+        Ok(())
+    }
+
+    fn keeps(&self, glance: &Glance) -> bool {
+        let Some(conn) = glance.conn else {
+            return matches!(glance.kind, "protocol" | "definitions") || self.selects(glance);
+        };
+        self.connections.contains(&conn)
+            && match glance.kind {
+                "open" | "login" | "login_response" | "game_start" | "js5_hello" | "state" | "close" => {
+                    glance.seq <= *self.span.end()
+                }
+                // The packets that it voids are gone already.
+                "retract" => false,
+                _ => self.selects(glance),
+            }
+    }
+
+    fn prune(&self, definitions: &mut Definitions, context: &Context) {
+        let holds = |kind, id| self.held.contains(&Var { kind, id });
+        let holds_varbit = |id| context.varbits().get(id).is_some_and(|varbit| holds(VarKind::Varp, varbit.varp));
+        definitions.varbits.retain(|varbit| holds(VarKind::Varp, varbit.varp));
+        definitions.varp_names.retain(|&(id, _)| holds(VarKind::Varp, id));
+        definitions.varbit_names.retain(|&(id, _)| holds(VarKind::Varbit, id) || holds_varbit(id));
+        definitions.varc_names.retain(|&(id, _)| holds(VarKind::Varc, id));
+    }
+}
+
+/// What the packets that were left out did to variables.
+#[derive(Default)]
+struct Gap {
+    /// With every packet applied, kept or not.
+    context: Context,
+    /// By player, the variables that a reader of the export has wrong.
+    stale: BTreeMap<u32, BTreeSet<Var>>,
+    begun: BTreeSet<ConnId>,
+}
+
+struct Pass<'a> {
+    plan: &'a Plan,
+    cleaner: &'a Cleaner,
+    exported: &'a mut Exported,
+    put: &'a mut dyn FnMut(&Record) -> Result<()>,
+    seq: u64,
+    gap: Gap,
+}
+
+impl Pass<'_> {
+    fn take(&mut self, glance: &Glance) -> Result<()> {
+        let is_kept = self.plan.keeps(glance);
+        if !is_kept && glance.changes.is_empty() {
+            self.exported.js5_left_out |= glance.kind == "js5_hello";
+            return Ok(());
+        }
+        let mut record = glance.record()?;
+        let left_out = self.cleaner.clean(&mut record);
+        match &mut record.body {
+            Body::Packet(_) if self.plan.is_partial => self.bridge(glance, is_kept)?,
+            Body::Definitions(definitions) => {
+                self.plan.prune(definitions, &self.cleaner.context);
+                if definitions.is_empty() {
+                    return Ok(());
+                }
+            }
+            // These are about the set-up that made the recording: its keys, files and routes.
+            Body::Finding(it) if it.severity == Severity::Info || it.code == "unrouted-host" => return Ok(()),
+            Body::Other => return Ok(()),
+            _ => {}
+        }
+        if self.plan.is_partial {
+            self.gap.context.apply_record(&record);
+        }
+        if is_kept {
+            self.exported.note(glance, left_out, self.cleaner.typed(&record));
+            self.write(record)?;
+        }
+        Ok(())
+    }
+
+    /// A `state` goes before a connection's first and last packets, and before one that changes a stale variable.
+    /// One after every gap would make a filtered export larger than its capture.
+    fn bridge(&mut self, packet: &Glance, is_kept: bool) -> Result<()> {
+        let conn = packet.conn.unwrap_or(0);
+        let player = self.gap.context.player_id(conn).unwrap_or(0);
+        let stale = self.gap.stale.entry(player).or_default();
+        let mut changed = packet.changes.iter().map(|change| Var { kind: change.var, id: change.id });
+        if !is_kept {
+            stale.extend(changed);
+            return Ok(());
+        }
+        let is_edge = self.gap.begun.insert(conn) || self.plan.last_packets.get(&conn) == Some(&packet.seq);
+        if stale.is_empty() || !is_edge && !changed.any(|var| stale.contains(&var)) {
+            return Ok(());
+        }
+        stale.clear();
+        let state = self.gap.context.players().get(&player).map(|it| it.variables.state()).unwrap_or_default();
+        let seq = packet.seq.saturating_sub(1);
+        self.write(Record { seq, time_us: packet.time_us, conn: packet.conn, body: Body::State(state) })
+    }
+
+    /// Records keep their `seq`, unless a `state` took it.
+    fn write(&mut self, mut record: Record) -> Result<()> {
+        self.seq = record.seq.max(self.seq.saturating_add(1));
+        record.seq = self.seq;
+        self.exported.records += 1;
+        (self.put)(&record)
+    }
+}

@@ -1,0 +1,195 @@
+//! Plays the client's side of a capture to a server, and compares the answers with the recorded ones.
+//!
+//! It connects only to [`ReplayOptions::upstream`], never to a host that the capture or the server names.
+
+mod credentials;
+pub mod junit;
+mod login;
+mod pace;
+mod script;
+mod upstream;
+mod wire;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
+pub use credentials::Secrets;
+use script::Script;
+use wire::Wire;
+
+use crate::analysis::diff::{self, Diff, DiffOptions, Scope};
+use crate::capture::{Capture, CaptureWriter, Context};
+use crate::crypto::Key;
+use crate::decode::Settings;
+use crate::export::{ExportOptions, Exported, export};
+use crate::protocol::{Protocol, Switch};
+use crate::record::{Body, ConnId, Header, Login};
+
+#[derive(Clone)]
+pub struct ReplayOptions {
+    /// `HOST:PORT`.
+    pub upstream: String,
+    /// Its public half will do. It is not needed where the recorded logins had no RSA.
+    pub server_key: Option<Key>,
+    /// Each `#` becomes a random letter or digit, so that each run has a fresh account.
+    pub username: String,
+    pub secrets: Secrets,
+    /// In place of the fixture's own revision file.
+    pub protocol: Option<Arc<Protocol>>,
+    /// Send no packet earlier than the recording did.
+    pub realtime: bool,
+    /// How long the server may take to start.
+    pub wait: Duration,
+    /// How much longer than in the recording an answer may take.
+    pub timeout: Duration,
+    pub diff: DiffOptions,
+}
+
+impl ReplayOptions {
+    pub fn new(upstream: impl ToString, server_key: Option<Key>, username: &str, password: &str) -> Self {
+        Self {
+            upstream: upstream.to_string(),
+            server_key,
+            username: username.to_owned(),
+            secrets: Secrets([("password".to_owned(), password.to_owned())].into()),
+            protocol: None,
+            realtime: false,
+            wait: Duration::ZERO,
+            timeout: Duration::from_secs(5),
+            diff: DiffOptions::default(),
+        }
+    }
+}
+
+/// A finished replay. The recording of it lasts as long as this does.
+pub struct Replayed {
+    /// From the fixture to what the server answered.
+    pub diff: Diff,
+    pub recording: Capture,
+    fixture: PathBuf,
+    /// Why the recording cannot take the fixture's place.
+    unfit: Option<&'static str>,
+    _folder: tempfile::TempDir,
+}
+
+impl Replayed {
+    /// Why [`Self::update`] would fail.
+    pub fn cannot_update(&self) -> Option<&str> {
+        self.unfit
+    }
+
+    /// Accepts the new behaviour: replaces the fixture with an export of the recording.
+    pub fn update(&self, options: &ReplayOptions) -> Result<Exported> {
+        if let Some(why) = self.unfit {
+            bail!("{} was not updated, since {why}", self.fixture.display());
+        }
+        // All that the client sent was in the fixture already.
+        let catalog = options.diff.catalog.clone();
+        export(
+            &self.recording,
+            &self.fixture,
+            &ExportOptions { keep_unknown: true, force: true, catalog, ..Default::default() },
+        )
+    }
+}
+
+/// A refused login or a lost connection is a difference. `Err` is for a server that cannot be reached, and bad input.
+pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
+    let path = fixture.path();
+    let outline = Outline::read(fixture, options).with_context(|| format!("cannot replay {}", path.display()))?;
+    let rules = diff::rules_for(fixture, &options.diff)?;
+    let folder = tempfile::tempdir().context("cannot create a folder for the recording")?;
+    let recording = folder.path().join("replay.jsonl");
+    let writer = CaptureWriter::create(&recording, &Header::new("replay", None), false)?;
+    let definitions = rules.definitions().clone();
+    let settings = Settings { protocol: Some(outline.protocol.clone()), definitions, ..Settings::default() };
+    let mut script = Script::new(Wire::new(&outline.protocol, &rules, settings, writer), &outline, &rules, options)?;
+    fixture.scan(|record| script.take(record))?;
+    let played = script.finish()?;
+
+    let recording = Capture::open(recording)?;
+    let mut diff = diff::compare(fixture, &recording, &options.diff, Scope::Answers)?;
+    diff.notes.extend(played.notes);
+    let unfit = match &played.stopped {
+        Some(_) => Some("the replay did not reach its end"),
+        None if fixture.header().partial => Some("it is partial. Export the part again from a new recording"),
+        None if fixture.header().source != "export" => Some("it is a recording, and only exports are replaced"),
+        None => None,
+    };
+    if let Some(stopped) = played.stopped {
+        diff.stop_at(stopped, played.was_refused);
+    }
+    Ok(Replayed { diff, recording, fixture: path.to_owned(), unfit, _folder: folder })
+}
+
+/// The captures in a folder and those below it, by name; or the file itself.
+pub fn fixtures_in(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut found = Vec::new();
+    for entry in path.read_dir().with_context(|| format!("cannot read {}", path.display()))? {
+        let (entry, is_capture) = (entry?, |it: &std::ffi::OsStr| it.eq_ignore_ascii_case("jsonl"));
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if !is_hidden && (entry.file_type()?.is_dir() || entry.path().extension().is_some_and(is_capture)) {
+            found.extend(fixtures_in(&entry.path())?);
+        }
+    }
+    found.sort();
+    Ok(found)
+}
+
+/// What must be known of a fixture before it is played.
+struct Outline {
+    /// With the ciphers as they were recorded, and RSA off for our own decoder.
+    protocol: Arc<Protocol>,
+    /// Those to be played, by `seq`.
+    logins: BTreeMap<u64, Login>,
+    let_in: BTreeSet<ConnId>,
+}
+
+impl Outline {
+    fn read(fixture: &Capture, options: &ReplayOptions) -> Result<Self> {
+        let (mut context, mut tries) = (Context::default(), BTreeMap::<ConnId, (u64, Login)>::new());
+        let (mut let_in, mut isaac) = (BTreeSet::new(), None);
+        fixture.scan(|glance| {
+            if matches!(glance.kind, "protocol" | "login" | "login_response" | "game_start") {
+                let (record, conn) = (glance.record()?, glance.conn.unwrap_or(0));
+                context.apply_record(&record);
+                match record.body {
+                    Body::Login(login) => drop(tries.insert(conn, (record.seq, *login))),
+                    Body::LoginResponse(it) if it.fresh || it.is_reconnect() => drop(let_in.insert(conn)),
+                    // A verdict on a stream with few packets is a guess, so the last game has the say.
+                    Body::GameStart(start) => isaac = start.isaac.or(isaac),
+                    _ => {}
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let last_tries: rustc_hash::FxHashMap<_, _> =
+            tries.iter().map(|(&conn, (_, login))| (login.kind, conn)).collect();
+        tries.retain(|conn, (_, login)| let_in.contains(conn) || last_tries[&login.kind] == *conn);
+        let (&conn, (_, first)) =
+            tries.first_key_value().context("it holds no decoded login. `runetap check` on the recording says why")?;
+        ensure!(
+            tries.values().all(|(_, login)| login.protocol == first.protocol),
+            "its logins are of several revisions. Record each in a capture of its own"
+        );
+        ensure!(
+            options.server_key.is_some() || !tries.values().any(|(_, login)| credentials::uses_rsa(login)),
+            "its login is encrypted with RSA. Pass the server's public or private key with --server-key"
+        );
+        let own = context.protocol(conn).context("its revision file is missing or damaged. Pass one with --protocol");
+        let mut protocol = Protocol::clone(options.protocol.as_ref().map_or(own, Ok)?);
+        let is_off = isaac == Some(false) && !first.payload.is_empty();
+        protocol.login.rsa = Switch::Off;
+        if options.protocol.is_none() || protocol.login.isaac == Switch::Auto {
+            protocol.login.isaac = if is_off { Switch::Off } else { Switch::On };
+        }
+        Ok(Self { protocol: Arc::new(protocol), logins: tries.into_values().collect(), let_in })
+    }
+}
