@@ -48,12 +48,24 @@ pub struct ExportOptions {
 
 /// The same capture and options always give the same bytes.
 pub fn export(capture: &Capture, output: impl AsRef<Path>, options: &ExportOptions) -> Result<Exported> {
-    let (plan, survey) = Plan::make(capture, options)?;
+    export_with(capture, output.as_ref(), options, [])
+}
+
+/// Also keeps the definitions of some variables that the capture may not hold.
+pub(crate) fn export_with(
+    capture: &Capture,
+    output: &Path,
+    options: &ExportOptions,
+    also: impl IntoIterator<Item = Var>,
+) -> Result<Exported> {
+    let clocks = capture.header().clocks.clone();
+    let held = clocks.iter().filter_map(|clock| Var::parse(clock)).chain(also).collect();
+    let (plan, survey) = Plan::make(capture, options, held)?;
     let huffman = options.catalog.as_ref().and_then(|catalog| catalog.huffman());
     let cleaner = survey.into_cleaner(huffman, options.keep_unknown)?;
-    let header = Header { partial: plan.is_partial || capture.header().partial, ..Header::new("export", None) };
-    let mut exported = Exported::new(output.as_ref());
-    shapes::write(options.shape, output.as_ref(), options.force, &header, |put| {
+    let header = Header { partial: plan.is_partial || capture.header().partial, clocks, ..Header::new("export", None) };
+    let mut exported = Exported::new(output);
+    shapes::write(options.shape, output, options.force, &header, |put| {
         let mut pass =
             Pass { plan: &plan, cleaner: &cleaner, exported: &mut exported, put, seq: 0, gap: Gap::default() };
         capture.scan(|glance| pass.take(glance).map(ControlFlow::Continue))
@@ -73,11 +85,11 @@ struct Plan {
 }
 
 impl Plan {
-    fn make(capture: &Capture, options: &ExportOptions) -> Result<(Self, Survey)> {
+    fn make(capture: &Capture, options: &ExportOptions, held: BTreeSet<Var>) -> Result<(Self, Survey)> {
         let glossary = Glossary::new(options.catalog.clone(), Notebook::default()).read_ahead(capture)?;
         let filter = Filter::for_capture(options.filter.as_deref().unwrap_or(""), capture, &glossary)?;
         let span = options.span.clone().unwrap_or(0..=u64::MAX);
-        let (connections, last_packets, held) = Default::default();
+        let (connections, last_packets) = Default::default();
         let mut plan = Self { filter, span, connections, last_packets, is_partial: false, held };
         let (mut survey, mut js5) = (Survey::default(), BTreeSet::new());
         let (mut logins, mut selected) = (BTreeSet::new(), BTreeSet::new());

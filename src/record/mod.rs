@@ -38,11 +38,14 @@ pub struct Header {
     /// An export that holds only the packets of a filter or a span.
     #[serde(default, skip_serializing_if = "is_false")]
     pub partial: bool,
+    /// Variables that tick by time, as `varp 3079`. A replay is too quick for that to show, so its recording says so.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clocks: Vec<String>,
 }
 
 impl Header {
     pub fn new(source: &str, started_unix_us: Option<u64>) -> Self {
-        Self { format: FORMAT, started_unix_us, source: source.to_owned(), partial: false }
+        Self { format: FORMAT, started_unix_us, source: source.to_owned(), partial: false, clocks: Vec::new() }
     }
 }
 

@@ -22,10 +22,11 @@ use script::Script;
 use wire::Wire;
 
 use crate::analysis::diff::{self, Diff, DiffOptions, Scope};
+use crate::analysis::history::Var;
 use crate::capture::{Capture, CaptureWriter, Context};
 use crate::crypto::Key;
 use crate::decode::Settings;
-use crate::export::{ExportOptions, Exported, export};
+use crate::export::{ExportOptions, Exported, export_with};
 use crate::protocol::{Protocol, Switch};
 use crate::record::{Body, ConnId, Header, Login};
 
@@ -71,6 +72,8 @@ pub struct Replayed {
     pub diff: Diff,
     pub recording: Capture,
     fixture: PathBuf,
+    /// The variables that rules name. Their definitions must outlast a replay in which they never changed.
+    ruled: Vec<Var>,
     /// Why the recording cannot take the fixture's place.
     unfit: Option<&'static str>,
     _folder: tempfile::TempDir,
@@ -89,11 +92,8 @@ impl Replayed {
         }
         // All that the client sent was in the fixture already.
         let catalog = options.diff.catalog.clone();
-        export(
-            &self.recording,
-            &self.fixture,
-            &ExportOptions { keep_unknown: true, force: true, catalog, ..Default::default() },
-        )
+        let options = ExportOptions { keep_unknown: true, force: true, catalog, ..ExportOptions::default() };
+        export_with(&self.recording, &self.fixture, &options, self.ruled.iter().copied())
     }
 }
 
@@ -101,10 +101,10 @@ impl Replayed {
 pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
     let path = fixture.path();
     let outline = Outline::read(fixture, options).with_context(|| format!("cannot replay {}", path.display()))?;
-    let rules = diff::rules_for(fixture, &options.diff)?;
+    let (rules, clocks) = diff::rules_for(fixture, &options.diff)?;
     let folder = tempfile::tempdir().context("cannot create a folder for the recording")?;
     let recording = folder.path().join("replay.jsonl");
-    let writer = CaptureWriter::create(&recording, &Header::new("replay", None), false)?;
+    let writer = CaptureWriter::create(&recording, &Header { clocks, ..Header::new("replay", None) }, false)?;
     let definitions = rules.definitions().clone();
     let settings = Settings { protocol: Some(outline.protocol.clone()), definitions, ..Settings::default() };
     let mut script = Script::new(Wire::new(&outline.protocol, &rules, settings, writer), &outline, &rules, options)?;
@@ -123,7 +123,7 @@ pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
     if let Some(stopped) = played.stopped {
         diff.stop_at(stopped, played.was_refused);
     }
-    Ok(Replayed { diff, recording, fixture: path.to_owned(), unfit, _folder: folder })
+    Ok(Replayed { diff, recording, fixture: path.to_owned(), ruled: rules.variables(), unfit, _folder: folder })
 }
 
 /// The captures in a folder and those below it, by name; or the file itself.
@@ -163,7 +163,6 @@ impl Outline {
                 match record.body {
                     Body::Login(login) => drop(tries.insert(conn, (record.seq, *login))),
                     Body::LoginResponse(it) if it.fresh || it.is_reconnect() => drop(let_in.insert(conn)),
-                    // A verdict on a stream with few packets is a guess, so the last game has the say.
                     Body::GameStart(start) => isaac = start.isaac.or(isaac),
                     _ => {}
                 }

@@ -49,7 +49,7 @@ pub struct Script<'a> {
     origin: Option<(Instant, u64)>,
     time_us: u64,
     /// How many client packets were not sent, by the reason and their name.
-    skipped: BTreeMap<(&'static str, String), u64>,
+    skipped: BTreeMap<&'static str, BTreeMap<String, u64>>,
     stopped: Option<Difference>,
     was_refused: bool,
 }
@@ -166,7 +166,7 @@ impl<'a> Script<'a> {
     }
 
     fn skip(&mut self, why: &'static str, name: String) {
-        *self.skipped.entry((why, name)).or_default() += 1;
+        *self.skipped.entry(why).or_default().entry(name).or_default() += 1;
     }
 
     fn send(&mut self, recorded: ConnId, glance: &Glance) -> Result<()> {
@@ -243,9 +243,10 @@ impl<'a> Script<'a> {
             self.leave(recorded)?;
         }
         self.wire.finish()?;
-        let skipped =
-            self.skipped.iter().map(|((why, name), count)| format!("not sent, since they {why}: {name} ({count})"));
-        self.door.notes.extend(skipped);
+        for (why, names) in self.skipped {
+            let each: Vec<_> = names.iter().map(|(name, count)| format!("{name} ({count})")).collect();
+            self.door.notes.push(format!("not sent, since they {why}: {}", each.join(", ")));
+        }
         Ok(Played { notes: self.door.notes, stopped: self.stopped, was_refused: self.was_refused })
     }
 }

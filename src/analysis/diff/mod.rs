@@ -86,12 +86,12 @@ fn read_rules(captures: &[&Capture], options: &DiffOptions) -> Result<Rules> {
     })
 }
 
-/// The rules for a fixture alone, its clocks included: what a replay need not wait for.
-pub(crate) fn rules_for(fixture: &Capture, options: &DiffOptions) -> Result<Rules> {
+/// The rules for a fixture alone, which say what a replay need not wait for, and the clocks among them.
+pub(crate) fn rules_for(fixture: &Capture, options: &DiffOptions) -> Result<(Rules, Vec<String>)> {
     let mut rules = read_rules(&[fixture], options)?;
-    let clocks = Surveyed::new(fixture, &rules.varbits, options)?.clocks.found(&Clocks::default(), &rules.varbits);
-    clocks.into_iter().for_each(|clock| rules.add_variable(clock));
-    Ok(rules)
+    let clocks = Surveyed::new(fixture, &rules.varbits, options)?.clocks(&Clocks::default(), &rules.varbits, options);
+    clocks.iter().for_each(|&clock| rules.add_variable(clock));
+    Ok((rules, clocks.iter().map(ToString::to_string).collect()))
 }
 
 /// Does the same to both inputs, each on a core of its own.
@@ -107,7 +107,7 @@ pub(crate) fn compare(a: &Capture, b: &Capture, options: &DiffOptions, scope: Sc
     let mut rules = read_rules(&captures[..if scope == Scope::Answers { 1 } else { 2 }], options)?;
     let mut diff = Diff { limit: options.limit, ..Diff::default() };
     let surveyed = both(captures, |capture| Surveyed::new(capture, &rules.varbits, options))?;
-    for clock in surveyed[0].clocks.found(&surveyed[1].clocks, &rules.varbits) {
+    for clock in surveyed[0].clocks(&surveyed[1].clocks, &rules.varbits, options) {
         if rules.mask(clock) != u64::MAX {
             diff.clocks.push(learn::for_variable(clock, &rules).replace("  #", ""));
             diff.rules.extend(options.learn.then(|| learn::for_variable(clock, &rules)));

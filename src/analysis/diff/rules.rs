@@ -98,6 +98,10 @@ impl Rules {
         Self { varbits: glossary.varbits.clone(), all, fields: volatile.collect(), ..Self::default() }
     }
 
+    pub fn variables(&self) -> Vec<Var> {
+        self.vars.iter().copied().collect()
+    }
+
     pub fn definitions(&self) -> &crate::cache::Definitions {
         self.varbits.definitions()
     }

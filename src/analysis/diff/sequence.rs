@@ -76,6 +76,12 @@ pub struct Surveyed<'a> {
 }
 
 impl<'a> Surveyed<'a> {
+    /// Those that its header names, and those that show in it and do not tick otherwise in `other`.
+    pub fn clocks(&self, other: &Clocks, varbits: &Varbits, options: &DiffOptions) -> BTreeSet<Var> {
+        let named = self.capture.header().clocks.iter().filter(|_| !options.all).filter_map(|clock| Var::parse(clock));
+        named.chain(self.clocks.found(other, varbits)).collect()
+    }
+
     pub fn new(capture: &'a Capture, varbits: &Varbits, options: &DiffOptions) -> Result<Self> {
         let (mut survey, mut clocks) = (Survey::default(), Clocks::default());
         capture.scan(|record| {
