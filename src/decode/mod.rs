@@ -3,6 +3,7 @@
 //! Bytes pass two stages. [`split`] cuts one connection's bytes into frames, and `recorder` turns frames into records,
 //! keeping what connections share: players, variables and what JS5 has taught.
 
+pub mod blame;
 pub mod framing;
 pub mod info;
 pub mod js5_framing;

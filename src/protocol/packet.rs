@@ -145,6 +145,25 @@ pub struct PacketDef {
 }
 
 impl PacketDef {
+    /// A packet of which only the size is known.
+    pub fn unnamed(opcode: u16, size: Size) -> Self {
+        let (name, layout, sets, variable, masked_from, privacy, volatile, role, decoder) = Default::default();
+        Self {
+            opcode,
+            name,
+            size,
+            layout,
+            sets,
+            variable,
+            masked_from,
+            privacy,
+            volatile,
+            role,
+            decoder,
+            inferred: true,
+        }
+    }
+
     /// The mark that covers the whole payload when it does not fit its layout.
     pub fn strictest_privacy(&self) -> Option<Privacy> {
         self.privacy.max(self.layout.as_ref().and_then(Layout::privacy))

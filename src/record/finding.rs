@@ -99,4 +99,37 @@ impl Finding {
 pub struct Retract {
     pub from: Side,
     pub offset: u64,
+    /// How the packet at that offset was really sent. It follows, marked as recovered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Correction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Correction {
+    pub opcode: u16,
+    pub fault: Fault,
+    /// Whether later packets of this opcode are read the same way, until its next correction.
+    pub repeats: bool,
+}
+
+/// How a packet's bytes differ from what its revision says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    #[default]
+    None,
+    /// The payload has this many bytes more than its size or its length says.
+    Longer(i32),
+    /// It was sent under this size: a number of bytes, -1 or -2.
+    Size(i32),
+    /// The payload should have been masked.
+    Unmasked,
+    /// The payload was masked from this byte on, and should not have been.
+    MaskedFrom(u8),
+    /// This many ISAAC values were skipped after it or, if negative, used again.
+    SkippedKeys(i8),
+    /// The opcode was not masked.
+    PlainOpcode,
+    /// From here on, ISAAC is on or off for this side alone.
+    Isaac(bool),
 }

@@ -8,7 +8,7 @@ mod traffic;
 
 use std::collections::BTreeMap;
 
-pub use finding::{Finding, Retract, Severity};
+pub use finding::{Correction, Fault, Finding, Retract, Severity};
 pub use glance::{ChangeGlance, Glance};
 pub use hex::Hex;
 use schemars::JsonSchema;

@@ -155,6 +155,15 @@ impl Sink for Recorder<'_> {
     fn awaits(&self, archive: u8, group: u32) -> bool {
         self.conn.js5.awaits(archive, group)
     }
+
+    fn searches(&self) -> bool {
+        !self.conn.unplaced
+    }
+
+    #[inline]
+    fn password(&self) -> &[u8] {
+        self.shared.players[self.conn.player].password.letters()
+    }
 }
 
 impl Recorder<'_> {

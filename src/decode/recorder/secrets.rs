@@ -23,6 +23,12 @@ impl Password {
         self.0.as_deref().filter(|finder| finder.needle().len() >= MIN_DISTINCTIVE)
     }
 
+    /// Empty unless it is distinctive.
+    #[inline]
+    pub fn letters(&self) -> &[u8] {
+        self.distinctive().map_or(&[], Finder::needle)
+    }
+
     #[inline]
     pub fn is_in(&self, bytes: &[u8]) -> bool {
         self.distinctive().is_some_and(|finder| bytes.len() >= finder.needle().len() && finder.find(bytes).is_some())
@@ -44,7 +50,7 @@ impl Password {
 
     /// How many bytes at the end could be the start of the password.
     pub fn begun_in(&self, bytes: &[u8]) -> usize {
-        let needle = self.distinctive().map_or(&[][..], Finder::needle);
+        let needle = self.letters();
         (1..needle.len()).rfind(|&length| bytes.ends_with(&needle[..length])).unwrap_or(0)
     }
 }

@@ -89,4 +89,14 @@ pub trait Sink {
 
     /// Whether the client is waiting for a group, which tells whether a response's header was read rightly.
     fn awaits(&self, archive: u8, group: u32) -> bool;
+
+    /// Whether to look for the cause when framing fails. That takes time, which a sink in the relay's path does not have.
+    fn searches(&self) -> bool {
+        false
+    }
+
+    /// The player's password, where it is long enough to be known by its value. Garbage must not show parts of it.
+    fn password(&self) -> &[u8] {
+        &[]
+    }
 }

@@ -1,5 +1,7 @@
 //! Game packets in both directions, once it is known whether ISAAC masks them.
 
+mod inquiry;
+mod secrecy;
 mod stream;
 
 use std::sync::Arc;
@@ -8,6 +10,7 @@ use stream::Stream;
 
 use super::cipher::{self, Urgency};
 use super::{Frame, Inbox, Io, Sink, Unfinished};
+use crate::decode::blame::Seen;
 use crate::decode::framing::Keystream;
 use crate::protocol::{Protocol, Role, Switch};
 use crate::record::GameStart;
@@ -110,10 +113,11 @@ impl Game {
     pub fn is_waiting(&self) -> bool {
         let pending =
             |undecided: &Undecided| undecided.arrivals.iter().any(|&(side, end, _)| end > self.streams[side].at.offset);
-        self.undecided.as_ref().is_some_and(pending)
+        self.undecided.as_ref().is_some_and(pending) || self.streams.0.iter().any(Stream::is_waiting)
     }
 
     pub fn tick(&mut self, io: &mut Io<impl Sink>) {
+        self.streams.0.iter_mut().for_each(|stream| stream.tick(&self.protocol, io));
         let Some(undecided) = self.undecided.as_ref().filter(|_| self.is_waiting()) else { return };
         let last_us = undecided.arrivals.last().map_or(0, |&(.., time_us)| time_us);
         if io.time_us >= undecided.started_us + PATIENCE_US {
@@ -125,13 +129,18 @@ impl Game {
 
     pub fn close(&mut self, from: Side, io: &mut Io<impl Sink>) {
         self.consider(Urgency::Final, io);
-        self.streams[from].close(&self.protocol, io);
+        self.streams[from].stop(&self.protocol, true, io);
     }
 
     /// Bytes of that side were lost.
     pub fn stop(&mut self, from: Side, io: &mut Io<impl Sink>) {
         self.consider(Urgency::Final, io);
-        self.streams[from].stop(&self.protocol, io);
+        self.streams[from].stop(&self.protocol, false, io);
+    }
+
+    /// The last packets of the server, the latest first.
+    pub fn last_sent(&self) -> impl Iterator<Item = &Seen> {
+        self.streams[Side::Server].last_packets()
     }
 
     pub fn unfinished(&mut self, inbox: &Inbox) -> Option<(u64, Unfinished)> {

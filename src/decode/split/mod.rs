@@ -188,6 +188,11 @@ impl Splitter {
         }
     }
 
+    /// The server's last game packets, the latest first.
+    pub fn last_sent(&self) -> Vec<super::blame::Seen> {
+        if let Phase::Game(game) = &self.phase { game.last_sent().copied().collect() } else { Vec::new() }
+    }
+
     /// Whether a login may still come.
     pub fn expects_login(&self) -> bool {
         matches!(self.phase, Phase::Opening { .. } | Phase::Login(_))

@@ -1,64 +1,210 @@
 //! One side's game packets.
 
+use std::borrow::Cow;
+
+use super::inquiry::Inquiry;
+use super::secrecy;
+use crate::decode::blame::{Effort, History, Scene, Seen, Shape, Symptom};
 use crate::decode::framing::{self, Cursor, Keystream, Next};
 use crate::decode::split::{Frame, Inbox, Io, PacketFrame, Sink};
 use crate::protocol::{PacketDef, Privacy, Protocol};
-use crate::record::{Finding, StreamStart};
+use crate::record::{Fault, Finding, StreamStart};
 use crate::wire::Side;
 
+/// Old School's receive buffer, the largest of any client.
+const MAX_PAYLOAD: usize = 40_000;
+/// A packet that is unusually long is weighed by this many of its bytes, with this many packets before it.
+const GLANCE_BYTES: u64 = 128;
+const GLANCE_PACKETS: usize = 4;
+/// Without ISAAC a wrong framing can heal, so a new opcode is weighed once this many packets have followed it.
+const REVIEW_AFTER: u8 = 8;
+
 pub struct Stream {
-    from: Side,
+    pub(super) from: Side,
+    pub(super) seed: [i32; 4],
     pub keys: Keystream,
     pub at: Cursor,
-    stopped: bool,
+    pub(super) start: Cursor,
+    /// The offset that has been reached, which is short of the inbox's end while held arrivals are given in their order.
+    pub(super) end: u64,
+    pub(super) history: History,
+    /// What is wrong with the packet at `at`.
+    pub(super) fault: Option<Fault>,
+    pub(super) recovered: bool,
+    /// Packets to go until a review, or 0.
+    pub(super) review_in: u8,
+    /// The offset of the last packet that was doubted and cleared.
+    pub(super) cleared: Option<u64>,
+    pub(super) inquiry: Option<Inquiry>,
+    pub(super) stopped: bool,
 }
 
 impl Stream {
     pub fn new(from: Side, seed: [i32; 4], start: StreamStart) -> Self {
+        let at = Cursor { offset: start.offset, spent: start.spent };
+        let (keys, history) = (Keystream::new(seed, from), History::default());
+        let (fault, recovered, review_in, cleared, inquiry, stopped) = Default::default();
         Self {
             from,
-            keys: Keystream::new(seed, from),
-            at: Cursor { offset: start.offset, spent: start.spent },
-            stopped: false,
+            seed,
+            keys,
+            at,
+            start: at,
+            end: at.offset,
+            history,
+            fault,
+            recovered,
+            review_in,
+            cleared,
+            inquiry,
+            stopped,
         }
     }
 
     /// Frames the packets that end at or before the offset `end`.
     pub fn advance(&mut self, protocol: &Protocol, end: u64, io: &mut Io<impl Sink>) {
-        let from = self.from;
+        self.end = end;
         while !self.stopped {
-            let bytes = &io.inboxes[from].from(self.at.offset)[..(end - self.at.offset) as usize];
-            match framing::next(&protocol.tables[from], &mut self.keys, self.at.spent, bytes) {
-                Next::Packet(extent) => {
-                    let mut payload = std::borrow::Cow::Borrowed(&bytes[extent.header_length()..extent.wire_length()]);
-                    if extent.def.masked_from.is_some() {
-                        extent.unmask(payload.to_mut(), &mut self.keys, self.at.spent);
-                    }
-                    let after = extent.after(self.at);
-                    let wire = self.at.offset..after.offset;
-                    let packet =
-                        PacketFrame { protocol, from, def: extent.def, payload: &payload, wire, recovered: false };
-                    io.sink.frame(io.time_us, Frame::Packet(packet));
-                    self.at = after;
-                }
-                Next::Partial(_) => {
-                    io.inboxes[from].seek(self.at.offset);
-                    io.inboxes[from].forget_before(self.at.offset);
-                    return self.keys.forget_before(self.at.spent);
-                }
-                Next::Unknown { opcode } => {
-                    let message = format!(
-                        "the {from} sent opcode {opcode}, which {} lacks, so the rest is kept but not decoded",
-                        protocol.name
-                    );
-                    let finding = Finding::error("unknown-opcode", message).at_packet(from, self.at.offset, opcode);
-                    io.report(finding.next("Add it to a revision file, or pass --protocol CLIENT.jar."));
-                    io.inboxes[from].seek(self.at.offset);
-                    self.stopped = true;
-                }
+            let progress = if self.is_blocked() { self.gather(protocol, io) } else { self.frame(protocol, io) };
+            if !progress {
+                let (oldest, inbox) = (self.history.trim(self.at), &mut io.inboxes[self.from]);
+                inbox.seek(self.at.offset);
+                inbox.forget_before(oldest.offset);
+                return self.keys.forget_before(oldest.spent.saturating_sub(8));
             }
         }
-        io.give_up(from, true);
+        io.give_up(self.from, true);
+    }
+
+    /// Frames routine packets, and then one that is not. False once more bytes are needed.
+    fn frame(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
+        let (table, before) = (&protocol.tables[self.from], self.at);
+        while self.fault.is_none() && self.review_in == 0 {
+            let bytes = self.unframed(&io.inboxes[self.from]);
+            let Next::Packet(extent) = framing::next(table, &mut self.keys, self.at.spent, bytes) else { break };
+            if !self.history.is_routine(extent.def.opcode, extent.payload_length) || extent.def.masked_from.is_some() {
+                break;
+            }
+            let (inbox, payload) = (&io.inboxes[self.from], &bytes[extent.header_length()..extent.wire_length()]);
+            self.emit(protocol, extent.def, payload, extent.after(self.at), inbox, io.sink, io.time_us);
+        }
+        if self.at != before {
+            self.inquiry = None;
+        }
+        self.at.offset < self.end && self.frame_with_care(protocol, io)
+    }
+
+    #[inline]
+    pub(super) fn unframed<'a>(&self, inbox: &'a Inbox) -> &'a [u8] {
+        &inbox.from(self.at.offset)[..(self.end - self.at.offset) as usize]
+    }
+
+    #[inline(never)]
+    fn frame_with_care(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
+        let (table, inbox, at) = (&protocol.tables[self.from], &io.inboxes[self.from], self.at);
+        let bytes = self.unframed(inbox);
+        let Some(opcode) = Shape::opcode(table, &mut self.keys, at, bytes, self.fault.unwrap_or_default()) else {
+            return false;
+        };
+        let (def, fault) = (table.get(opcode.0), self.fault.unwrap_or_else(|| self.history.habits.of(opcode.0)));
+        let Some(shape) = Shape::of(def, fault) else {
+            self.block(Symptom::UnknownOpcode(opcode.0), io.time_us);
+            self.stopped = !io.sink.searches();
+            io.inboxes[self.from].seek(at.offset);
+            return true;
+        };
+        let Some(cut) = shape.cut(opcode, at, bytes) else {
+            // A habit of being short cannot hold for a packet that is shorter still.
+            return shape.size.length(&bytes[opcode.1..]).is_some_and(|length| {
+                self.block(Symptom::FalseLength { opcode: opcode.0, length }, io.time_us);
+                true
+            });
+        };
+        let (symptom, searches) = (Symptom::FalseLength { opcode: cut.opcode, length: cut.length }, io.sink.searches());
+        if cut.after.offset > self.end {
+            if searches && self.inquiry.is_none() {
+                self.inquiry = Some(Inquiry::stalled(symptom, io.time_us));
+            }
+            return false;
+        }
+        self.inquiry = None;
+        // A garbage packet could hold secrets of those that it swallowed, so it is weighed before it is recorded.
+        let doubted = searches && self.fault.is_none() && self.cleared != Some(at.offset);
+        if doubted && shape.size.prefix_length() > 0 && self.history.is_unusually_long(cut.opcode, cut.length) {
+            let horizon = cut.after.offset.min(at.offset + GLANCE_BYTES);
+            if self.looks_wrong(protocol, inbox, horizon, GLANCE_PACKETS) {
+                self.block(symptom, io.time_us);
+                return true;
+            }
+        }
+        let (payload, is_new) = (cut.unmasked(&mut self.keys, at, bytes), self.history.count(cut.opcode) == 0);
+        let mut def = def.map_or_else(|| Cow::Owned(PacketDef::unnamed(cut.opcode, shape.size)), Cow::Borrowed);
+        if matches!(fault, Fault::MaskedFrom(_)) {
+            // What is masked is nearly always a token.
+            def = Cow::Owned(secrecy::secret(&def));
+        }
+        self.history.admit(cut.opcode, cut.length);
+        self.emit(protocol, &def, &payload, cut.after, inbox, io.sink, io.time_us);
+        if self.fault.take().is_some() {
+            self.history.settled_to = self.at.offset;
+        }
+        let review = self.review_in == 1;
+        self.review_in = self.review_in.saturating_sub(1);
+        if is_new && self.review_in == 0 && searches && !self.keys.is_on() {
+            self.review_in = REVIEW_AFTER;
+        }
+        if review && self.looks_wrong(protocol, inbox, self.at.offset, usize::from(REVIEW_AFTER) + GLANCE_PACKETS) {
+            self.block(Symptom::Nonsense, io.time_us);
+        }
+        if cut.length > MAX_PAYLOAD && self.from == Side::Server {
+            let message = format!("{def} has {} bytes, but no client's buffer holds over {MAX_PAYLOAD}", cut.length);
+            let finding = Finding::warning("oversized-packet", message).next("Send it in parts.");
+            io.report(finding.at_packet(self.from, at.offset, cut.opcode));
+        }
+        true
+    }
+
+    #[inline(always)]
+    #[expect(clippy::too_many_arguments)]
+    fn emit(
+        &mut self,
+        protocol: &Protocol,
+        def: &PacketDef,
+        payload: &[u8],
+        after: Cursor,
+        inbox: &Inbox,
+        sink: &mut impl Sink,
+        time_us: u64,
+    ) {
+        let (from, wire, length) = (self.from, self.at.offset..after.offset, payload.len() as u32);
+        let cuts =
+            from == Side::Client && secrecy::cuts_password(sink.password(), inbox, &wire, &self.history, def.opcode);
+        let hidden = cuts.then(|| Box::new(secrecy::secret(def)));
+        let header_length = (wire.end - wire.start - u64::from(length)) as u8;
+        self.history.push(Seen { at: self.at, time_us, length, opcode: def.opcode, header_length });
+        let (def, recovered) = (hidden.as_deref().unwrap_or(def), self.recovered);
+        sink.frame(time_us, Frame::Packet(PacketFrame { protocol, from, def, payload, wire, recovered }));
+        self.at = after;
+    }
+
+    pub(super) fn scene<'a>(
+        &'a self,
+        protocol: &'a Protocol,
+        inbox: &'a Inbox,
+        horizon: u64,
+        paused: bool,
+    ) -> Scene<'a> {
+        let first = self.history.window().front().map_or(self.at, |oldest| oldest.at).offset;
+        let (table, bytes) = (&protocol.tables[self.from], &inbox.from(first)[..(horizon - first) as usize]);
+        Scene { table, history: &self.history, bytes, first, at: self.at, paused }
+    }
+
+    fn looks_wrong(&mut self, protocol: &Protocol, inbox: &Inbox, horizon: u64, depth: usize) -> bool {
+        self.history.trim(self.at);
+        let mut keys = std::mem::take(&mut self.keys);
+        let verdict = self.scene(protocol, inbox, horizon, false).search(&mut keys, Effort::Glance(depth));
+        self.keys = keys;
+        verdict.convicts(self.keys.is_on())
     }
 
     /// The packet whose opcode is in and whose payload is not.
@@ -69,15 +215,17 @@ impl Stream {
         }
     }
 
-    pub fn close(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) {
-        self.stop(protocol, io);
+    /// No more bytes will be framed. `paused` says that the sender ended here, and no bytes were lost.
+    pub fn stop(&mut self, protocol: &Protocol, paused: bool, io: &mut Io<impl Sink>) {
+        while !self.stopped && self.inquiry.is_some() && self.conclude(protocol, paused, io) {
+            self.advance(protocol, self.end, io);
+        }
+        let begun = self.begun(protocol, &io.inboxes[self.from]);
+        io.give_up(self.from, begun.is_none_or(|def| def.strictest_privacy() != Some(Privacy::Secret)));
+        (self.stopped, self.inquiry) = (true, None);
     }
 
-    pub fn stop(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) {
-        let secret = self
-            .begun(protocol, &io.inboxes[self.from])
-            .is_some_and(|def| def.strictest_privacy() == Some(Privacy::Secret));
-        io.give_up(self.from, !secret);
-        self.stopped = true;
+    pub fn last_packets(&self) -> impl Iterator<Item = &Seen> {
+        self.history.window().iter().rev()
     }
 }

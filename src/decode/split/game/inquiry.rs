@@ -1,0 +1,231 @@
+//! What a stream does once its framing is in doubt: gathers evidence, searches, and goes on or gives up.
+
+use super::secrecy;
+use super::stream::Stream;
+use crate::decode::blame::{Candidate, Effort, History, Scene, Symptom, Verdict, Wording};
+use crate::decode::framing::{Cursor, Keystream};
+use crate::decode::split::{Frame, Inbox, Io, Sink};
+use crate::protocol::Protocol;
+use crate::record::{Correction, Fault, Finding, Retract, Severity};
+
+/// The search runs on this many bytes after the symptom, and on four times as many each time that they are too few.
+const FIRST_EVIDENCE: u64 = 128;
+const MAX_EVIDENCE: u64 = 32 << 10;
+/// Live, it also runs this often while bytes come, up to a number of times. From the third, a guess is reported.
+const INTERVAL_US: u64 = 250_000;
+const MAX_ROUNDS: u8 = 16;
+const ROUNDS_TO_GUESS: u8 = 3;
+/// A side that needs more corrections is not decoded further.
+const MAX_CORRECTIONS: usize = 256;
+/// With this many bytes of evidence, a reading that has not convinced is wrong.
+const AMPLE_EVIDENCE: u64 = 1024;
+
+pub struct Inquiry {
+    symptom: Symptom,
+    time_us: u64,
+    /// Framing waits for the outcome. Otherwise a packet is merely not whole yet.
+    blocks: bool,
+    evidence: u64,
+    due_us: Option<u64>,
+    rounds: u8,
+    searched_to: u64,
+    /// The packet of a guess that was reported.
+    guessed: Option<Option<u64>>,
+}
+
+impl Inquiry {
+    pub fn stalled(symptom: Symptom, time_us: u64) -> Self {
+        let (due_us, rounds, searched_to, guessed) = Default::default();
+        Self { symptom, time_us, blocks: false, evidence: FIRST_EVIDENCE, due_us, rounds, searched_to, guessed }
+    }
+}
+
+/// How much longer the evidence may grow.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Patience {
+    Plenty,
+    Little,
+    None,
+}
+
+impl Stream {
+    pub(super) fn block(&mut self, symptom: Symptom, time_us: u64) {
+        self.inquiry = Some(Inquiry { blocks: true, ..Inquiry::stalled(symptom, time_us) });
+    }
+
+    #[inline]
+    pub(super) fn is_blocked(&self) -> bool {
+        self.inquiry.as_ref().is_some_and(|inquiry| inquiry.blocks)
+    }
+
+    /// Searches at fixed offsets, so that it does not matter how the bytes were cut. False once more are needed.
+    pub(super) fn gather(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
+        let Some(inquiry) = self.inquiry.as_mut().filter(|inquiry| self.at.offset + inquiry.evidence <= self.end)
+        else {
+            return false;
+        };
+        let (horizon, patience) = match inquiry.evidence {
+            MAX_EVIDENCE.. => (self.at.offset + MAX_EVIDENCE, Patience::None),
+            bytes => (self.at.offset + bytes, if bytes < AMPLE_EVIDENCE { Patience::Plenty } else { Patience::Little }),
+        };
+        inquiry.evidence *= 4;
+        self.examine(protocol, horizon, false, patience, io);
+        true
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        let open = |it: &Inquiry| it.searched_to < self.end || it.blocks && it.rounds < ROUNDS_TO_GUESS;
+        !self.stopped && self.inquiry.as_ref().is_some_and(|inquiry| inquiry.rounds < MAX_ROUNDS && open(inquiry))
+    }
+
+    pub fn tick(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) {
+        let waiting = self.is_waiting();
+        let Some(inquiry) = self.inquiry.as_mut().filter(|_| waiting) else { return };
+        // Counted from a tick, since a recorder that lags gets bytes long after they came.
+        let next_us = io.time_us.saturating_add(INTERVAL_US);
+        if io.time_us < *inquiry.due_us.get_or_insert(next_us) {
+            return;
+        }
+        (inquiry.due_us, inquiry.rounds, inquiry.searched_to) = (Some(next_us), inquiry.rounds + 1, self.end);
+        let patience = if inquiry.blocks && inquiry.rounds == MAX_ROUNDS { Patience::None } else { Patience::Little };
+        if self.examine(protocol, self.horizon(), true, patience, io) {
+            self.advance(protocol, self.end, io);
+        }
+    }
+
+    /// No more evidence will come. True if there is something to frame or to hand over.
+    pub(super) fn conclude(&mut self, protocol: &Protocol, paused: bool, io: &mut Io<impl Sink>) -> bool {
+        self.examine(protocol, self.horizon(), paused, Patience::None, io)
+    }
+
+    fn horizon(&self) -> u64 {
+        self.end.min(self.at.offset + MAX_EVIDENCE)
+    }
+
+    /// True if the inquiry is over.
+    fn examine(
+        &mut self,
+        protocol: &Protocol,
+        horizon: u64,
+        paused: bool,
+        patience: Patience,
+        io: &mut Io<impl Sink>,
+    ) -> bool {
+        let Some(&Inquiry { symptom, blocks, rounds, .. }) = self.inquiry.as_ref() else { return false };
+        self.history.trim(self.at);
+        let (mut keys, inbox, paused) =
+            (std::mem::take(&mut self.keys), &io.inboxes[self.from], paused && horizon == self.end);
+        let verdict = self.scene(protocol, inbox, horizon, paused).search(&mut keys, Effort::Full);
+        self.keys = keys;
+        if let Some(keys) = self.other_cipher(protocol, inbox, horizon, &verdict) {
+            let finding = self.wording(protocol).map(|wording| wording.one_way_isaac(keys.is_on()));
+            self.report(finding.into_iter().collect(), io);
+            let fault = Fault::Isaac(keys.is_on());
+            self.keys = keys;
+            self.resume(self.start, Correction { opcode: 0, fault, repeats: false }, io);
+            self.fault = None;
+            return true;
+        }
+        let table = &protocol.tables[self.from];
+        let convicted = verdict.best().filter(|_| verdict.convicts(self.keys.is_on()));
+        // An unknown opcode may come again and settle its size.
+        let settled = |best: &&Candidate| match patience {
+            Patience::Plenty if table.get(best.opcode).is_none() => verdict.chance(|it| it.bits == best.bits) > 0.99,
+            Patience::Plenty | Patience::Little => verdict.agrees(),
+            Patience::None => true,
+        };
+        if let Some(best) = convicted.filter(settled).filter(|_| self.history.corrections() < MAX_CORRECTIONS) {
+            self.correct(protocol, &verdict, best, io);
+            return true;
+        }
+        let hopeful = verdict.best().filter(|best| best.end.is_some() && horizon < self.at.offset + AMPLE_EVIDENCE);
+        let guess = convicted.or(hopeful);
+        let findings = |stream: &Self| {
+            let worded =
+                |it: Wording| if guess.is_some() { it.findings(&verdict, false) } else { vec![it.unexplained()] };
+            stream.wording(protocol).map(worded).unwrap_or_default()
+        };
+        if verdict.plain_holds && convicted.is_none() {
+            if blocks {
+                (self.inquiry, self.cleared) = (None, Some(self.at.offset));
+            } else if patience == Patience::None && guess.is_some() && verdict.lead() > 0.0 {
+                let first = findings(self).into_iter().take(1);
+                let doubt = |it: Finding| Finding { code: "possible-desync".into(), severity: Severity::Warning, ..it };
+                self.report(first.map(doubt).collect(), io);
+            }
+            return blocks;
+        }
+        if patience == Patience::None {
+            self.report(findings(self), io);
+            let desync = guess.filter(|best| table.get(best.opcode).is_some() && symptom != Symptom::Nonsense);
+            self.give_up(protocol, desync.map_or(self.at, |best| best.at).offset, io);
+            return true;
+        }
+        if rounds >= ROUNDS_TO_GUESS && self.inquiry.as_ref().is_some_and(|inquiry| inquiry.guessed.is_none()) {
+            self.report(findings(self), io);
+        }
+        false
+    }
+
+    fn wording<'a>(&'a self, protocol: &'a Protocol) -> Option<Wording<'a>> {
+        let &Inquiry { symptom, time_us, .. } = self.inquiry.as_ref()?;
+        Some(Wording { protocol, from: self.from, history: &self.history, symptom, offset: self.at.offset, time_us })
+    }
+
+    /// Unless an earlier guess has named the same packet.
+    fn report(&mut self, findings: Vec<Finding>, io: &mut Io<impl Sink>) {
+        let blamed = findings.first().map(|first| first.offset);
+        if self.inquiry.as_mut().is_none_or(|inquiry| std::mem::replace(&mut inquiry.guessed, blamed) != blamed) {
+            findings.into_iter().for_each(|finding| io.report(finding));
+        }
+    }
+
+    /// The opposite of the cipher in use, if that frames this side from its first packet and no fault does as well.
+    fn other_cipher(&self, protocol: &Protocol, inbox: &Inbox, horizon: u64, verdict: &Verdict) -> Option<Keystream> {
+        let scene = self.scene(protocol, inbox, horizon, false);
+        if scene.first != self.start.offset || self.history.corrections() > 0 {
+            return None;
+        }
+        let mut keys = if self.keys.is_on() { Keystream::off() } else { Keystream::new(self.seed, self.from) };
+        let other =
+            Scene { history: &History::default(), at: self.start, ..scene }.search(&mut keys, Effort::Glance(0));
+        (other.plain_holds && other.plain_bits > 16.0 + (verdict.plain_bits + verdict.lead().max(0.0)).max(0.0))
+            .then_some(keys)
+    }
+
+    fn correct(&mut self, protocol: &Protocol, verdict: &Verdict, best: &Candidate, io: &mut Io<impl Sink>) {
+        let &Candidate { at, opcode, fault, .. } = best;
+        let is_wrap = |fault| matches!(fault, Fault::Longer(extra) if extra % 256 == 0);
+        let told = self.history.faults_of(opcode).any(|known| known == fault || is_wrap(known) && is_wrap(fault));
+        if !told && fault != Fault::None {
+            let findings = self.wording(protocol).map(|wording| wording.findings(verdict, true));
+            self.report(findings.unwrap_or_default(), io);
+        }
+        self.history.retract(at.offset);
+        let always = best.spared == 0 && (best.again > 0 || self.history.last_had(opcode, fault));
+        let repeats = protocol.packet(self.from, opcode).is_none()
+            || always && !is_wrap(fault) && !matches!(fault, Fault::None | Fault::PlainOpcode);
+        self.resume(at, Correction { opcode, fault, repeats }, io);
+    }
+
+    fn resume(&mut self, at: Cursor, correction: Correction, io: &mut Io<impl Sink>) {
+        self.history.retract(at.offset);
+        self.history.correct(correction);
+        io.emit(Frame::Retract(Retract { from: self.from, offset: at.offset, correction: Some(correction) }));
+        (self.at, self.fault, self.recovered) = (at, Some(correction.fault), true);
+        (self.inquiry, self.review_in) = (None, 0);
+    }
+
+    /// Voids the packets from `offset` on, and hands over their bytes and all others as not understood.
+    fn give_up(&mut self, protocol: &Protocol, offset: u64, io: &mut Io<impl Sink>) {
+        let (from, scene) = (self.from, self.scene(protocol, &io.inboxes[self.from], self.end, false));
+        let (mut bytes, first) = (scene.bytes.to_vec(), scene.first);
+        secrecy::blank(&mut bytes, first, &self.history, scene.table, io.sink.password());
+        if offset < self.at.offset {
+            io.emit(Frame::Retract(Retract { from, offset, correction: None }));
+        }
+        io.emit(Frame::Undecoded { from, offset, bytes: &bytes[(offset - first) as usize..], keep: true });
+        io.inboxes[from].seek(self.end);
+        (self.stopped, self.inquiry) = (true, None);
+    }
+}
