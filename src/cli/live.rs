@@ -117,5 +117,10 @@ pub fn write_event(out: &mut impl Write, record: &Record) -> io::Result<()> {
     let conn = record.conn.map(|conn| format!("#{conn}")).unwrap_or_default();
     writeln!(out, "{} {conn:<4} {}", clock(record.time_us), record.body.summary())?;
     let Body::Finding(finding) = &record.body else { return Ok(()) };
-    finding.evidence.iter().chain(&finding.next_step).try_for_each(|line| writeln!(out, "{:19}{}", "", printable(line)))
+    finding
+        .evidence
+        .iter()
+        .chain(&finding.next_step)
+        .flat_map(|text| text.lines())
+        .try_for_each(|line| writeln!(out, "{:19}{}", "", printable(line)))
 }

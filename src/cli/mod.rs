@@ -1,5 +1,6 @@
 //! The commands, one file each.
 
+mod check;
 mod completions;
 mod config;
 mod decoding;
@@ -8,6 +9,7 @@ mod diff;
 mod export;
 mod import;
 mod keygen;
+mod learn;
 mod live;
 mod patch;
 mod protocol;
@@ -54,6 +56,7 @@ enum Command {
     View(view::Args),
     Show(show::Args),
     Vars(vars::Args),
+    Check(check::Args),
     Stats(stats::Args),
     Export(export::Args),
     Diff(diff::Args),
@@ -103,6 +106,7 @@ fn run() -> Result<Outcome> {
         Command::View(args) => view::run(args),
         Command::Show(args) => show::run(args),
         Command::Vars(args) => vars::run(args),
+        Command::Check(args) => check::run(args),
         Command::Stats(args) => stats::run(args),
         Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(args),

@@ -66,6 +66,7 @@ enum Command {
         #[command(flatten)]
         drafting: Drafting,
     },
+    Learn(super::learn::Args),
 }
 
 #[derive(clap::Args)]
@@ -84,6 +85,7 @@ struct Drafting {
 pub fn run(args: Args) -> Result<Outcome> {
     let mut out = stdout();
     match args.command {
+        Command::Learn(args) => super::learn::run(args, &mut out)?,
         Command::List { markdown } => list(markdown, &mut out)?,
         Command::Show { revision } => out.write_all(client::load_protocol(&revision)?.resolved_text().as_bytes())?,
         Command::Check { revision } => check(&*client::load_protocol(&revision)?, &mut out)?,

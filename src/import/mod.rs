@@ -13,6 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+pub use capture::decode_again;
 use output::Output;
 
 use crate::capture::Capture;

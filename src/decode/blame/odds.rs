@@ -84,10 +84,14 @@ impl<'a> Odds<'a> {
         self.window.get(&opcode).map_or(&[], Vec::as_slice)
     }
 
+    pub fn count_before(&self, opcode: u16, at: Cursor) -> u32 {
+        let later = self.same_opcode(opcode).iter().filter(|packet| packet.at.offset >= at.offset).count();
+        self.scene.history.count(opcode).saturating_sub(later as u32)
+    }
+
     /// Weighs an opcode by what was sent before it, and adds it to `recent`.
     pub fn opcode(&self, (opcode, length): (u16, usize), at: Cursor, recent: &mut Recent) -> f32 {
-        let later = self.same_opcode(opcode).iter().filter(|packet| packet.at.offset >= at.offset).count();
-        let count = self.scene.history.count(opcode) as f32 - later as f32;
+        let count = self.count_before(opcode, at) as f32;
         let lately = recent.opcodes.iter().filter(|&&known| known == opcode).count() as f32;
         let novelty = 0.8 * self.novelty + 0.2 * recent.novel.count_ones() as f32 / 8.0;
         let if_new = match (self.scene.table.get(opcode).is_some(), self.scene.table.complete) {
@@ -130,9 +134,10 @@ impl<'a> Odds<'a> {
                 _ => 0.0,
             };
         }
-        // Unmasked, a payload that repeats itself reads as a run of one packet.
-        let is_echo = !self.isaac && likeness <= 0.0 && recent.opcodes[1..3] == [cut.opcode; 2];
-        if is_echo { bits.min(0.0) } else { bits }
+        // Without ISAAC, whatever repeats in payloads reads as a packet that repeats, so that alone is no evidence.
+        let is_echo = likeness <= 0.0 && recent.opcodes[1..3] == [cut.opcode; 2];
+        let is_made_up = def.is_none() && self.scene.history.count(cut.opcode) == 0;
+        if !self.isaac && (is_echo || is_made_up) { bits.min(0.0) } else { bits }
     }
 
     /// How much a payload's first bytes are like those of others.

@@ -23,6 +23,7 @@ const ENDS_WHOLE: f32 = 5.0;
 const DEAD_END: f32 = 14.0;
 /// Readings further behind the best than this are not worth a mention.
 const RIVAL_BITS: f32 = 10.0;
+const MAX_CANDIDATES: usize = 32;
 /// Opcodes beyond this are in no revision.
 const MAX_OPCODE: u16 = 255;
 
@@ -136,9 +137,16 @@ impl Search<'_> {
         }
         let mut candidates: Vec<_> = self.ended.into_values().collect();
         candidates.sort_by(|a, b| b.bits.total_cmp(&a.bits).then(b.at.offset.cmp(&a.at.offset)));
+        candidates.truncate(MAX_CANDIDATES);
         let least = candidates.first().map_or(0.0, |best| best.bits - RIVAL_BITS);
         candidates.retain(|candidate| candidate.bits >= least);
-        Verdict { candidates, plain_bits: self.plain.0, plain_holds: self.plain.1 }
+        let mut verdict = Verdict { candidates, plain_bits: self.plain.0, plain_holds: self.plain.1 };
+        // Several faults of one packet add up to its blame.
+        let mut ranked: Vec<_> =
+            verdict.candidates.iter().map(|&one| (verdict.chance(|other| other.at == one.at), one)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        verdict.candidates = ranked.into_iter().map(|(_, candidate)| candidate).collect();
+        verdict
     }
 
     /// Of the paths at one offset. The one with no fault always stays.
@@ -198,11 +206,12 @@ impl Search<'_> {
             }
             // A packet that was wrong once is likely to be wrong again, or else never.
             (Some(_), Some(first)) if first.fault != Fault::PlainOpcode => {
+                let sound = first.spared + self.odds.count_before(first.opcode, first.at).min(256);
                 let cost = |same: u32, other: u32| -((same as f32 + 0.3) / ((same + other) as f32 + 0.6)).log2();
                 let again = Path { first: Some(Candidate { again: first.again + 1, ..first }), ..path };
-                self.step(again, opcode, first.fault, cost(first.again, first.spared), false);
+                self.step(again, opcode, first.fault, cost(first.again, sound), false);
                 let spared = Path { first: Some(Candidate { spared: first.spared + 1, ..first }), ..path };
-                self.step(spared, opcode, habit, cost(first.spared, first.again), false);
+                self.step(spared, opcode, habit, cost(sound, first.again), false);
             }
             (Some(def), _) => {
                 self.step(path, opcode, habit, 0.0, false);

@@ -1,0 +1,177 @@
+//! A capture's findings: with hindsight added, repeats folded, and the most useful first.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use crate::capture::Capture;
+use crate::decode::Settings;
+use crate::import::decode_again;
+use crate::protocol::LoginKind;
+use crate::record::{Body, ConnId, Finding, Glance, Record, Retract, Severity, clock};
+use crate::wire::Side;
+
+/// Further findings are counted with their like, or left out.
+const MAX_KEPT: usize = 100_000;
+/// Causes come before what they lead to. Other codes follow these.
+const MOST_USEFUL: [&str; 10] = [
+    "upstream-refused",
+    "unknown-revision",
+    "no-server-key",
+    "rsa-block-too-large",
+    "wrong-key",
+    "cache-crcs",
+    "isaac-one-way",
+    "desync",
+    "possible-desync",
+    "unknown-opcode",
+];
+
+/// Gathers findings from records in their order.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    found: Vec<(Record, Finding)>,
+    /// Where in `found` each stream's findings about packets are, since a retraction can void them.
+    of_stream: FxHashMap<(ConnId, Side), Vec<usize>>,
+    void: BTreeSet<usize>,
+    /// The login of a lobby that let its player in, until a world login follows.
+    lobby: Option<(Record, bool)>,
+}
+
+/// All of a capture's findings, as finding records.
+pub fn check(capture: &Capture) -> Result<Vec<Record>> {
+    let mut findings = Findings::default();
+    capture.scan_with_void(|glance| Ok(findings.note(glance).map(ControlFlow::Continue)?))?;
+    // Live, a finding cannot wait for all the evidence.
+    let hasty: BTreeSet<_> = findings.about_framing().filter_map(|(record, _)| record.conn).collect();
+    if !hasty.is_empty() && matches!(&*capture.header().source, "proxy" | "demo" | "replay") {
+        let mut later = Findings::default();
+        decode_again(capture, Settings::default(), |conn| hasty.contains(&conn), |glance| Ok(later.note(glance)?))?;
+        findings.revise(&later);
+    }
+    Ok(findings.listed())
+}
+
+fn is_about_framing(finding: &Finding) -> bool {
+    matches!(&*finding.code, "desync" | "possible-desync" | "unknown-opcode")
+}
+
+impl Findings {
+    pub fn note(&mut self, glance: &Glance) -> serde_json::Result<()> {
+        if !matches!(glance.kind, "finding" | "retract" | "login" | "login_response") {
+            return Ok(());
+        }
+        let Record { body, .. } = glance.record()?;
+        let record = Record { seq: glance.seq, time_us: glance.time_us, conn: glance.conn, body: Body::Other };
+        match (body, &mut self.lobby) {
+            (Body::Finding(finding), _) => self.add(record, finding),
+            (Body::Retract(retract), _) => self.retract(glance.conn.unwrap_or(0), retract),
+            (Body::Login(login), lobby) => *lobby = (login.kind == LoginKind::Lobby).then_some((record, false)),
+            (Body::LoginResponse(response), Some((login, admitted))) if login.conn == record.conn => {
+                *admitted = response.fresh
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, record: Record, finding: Finding) {
+        if self.found.len() < MAX_KEPT {
+            if let Some(stream) = record.conn.zip(finding.from) {
+                self.of_stream.entry(stream).or_default().push(self.found.len());
+            }
+            self.found.push((record, finding));
+        }
+    }
+
+    /// What was found in garbage goes with it.
+    fn retract(&mut self, conn: ConnId, retract: Retract) {
+        let of_stream = self.of_stream.get(&(conn, retract.from)).into_iter().flatten().rev();
+        let of_packets = of_stream.filter(|&&at| !is_about_framing(&self.found[at].1));
+        self.void.extend(of_packets.take_while(|&&at| self.found[at].1.offset >= Some(retract.offset)));
+    }
+
+    fn about_framing(&self) -> impl Iterator<Item = &(Record, Finding)> {
+        self.found.iter().filter(|(_, finding)| is_about_framing(finding))
+    }
+
+    fn framing_of(&self, stream: (ConnId, Side)) -> Vec<usize> {
+        let all = self.of_stream.get(&stream).into_iter().flatten().copied();
+        all.filter(|&at| is_about_framing(&self.found[at].1)).collect()
+    }
+
+    /// Takes the later findings of each stream where they blame other packets.
+    fn revise(&mut self, later: &Self) {
+        let mut streams: Vec<_> = later.of_stream.keys().copied().collect();
+        streams.sort_unstable();
+        for stream in streams {
+            let (old, new) = (self.framing_of(stream), later.framing_of(stream));
+            let blames = |all: &Self, places: &[usize]| -> Vec<_> {
+                places.iter().map(|&at| (all.found[at].1.offset, all.found[at].1.severity)).collect()
+            };
+            if !new.is_empty() && blames(self, &old) != blames(later, &new) {
+                let seq = old.first().map_or(0, |&at| self.found[at].0.seq);
+                self.void.extend(old);
+                for (record, finding) in new.into_iter().map(|at| later.found[at].clone()) {
+                    self.add(Record { seq, ..record }, finding);
+                }
+            }
+        }
+    }
+
+    /// Finding records, the most useful first.
+    pub fn listed(&self) -> Vec<Record> {
+        let stranded = self.lobby.iter().filter(|(_, admitted)| *admitted).map(|(login, _)| {
+            let finding = Finding::info("no-world-connection", "the player entered the lobby, but no world login followed")
+                .next("If the client did enter a world, it went round the proxy. Add a --route for the world's host and port.");
+            (login.clone(), finding)
+        });
+        let standing =
+            self.found.iter().enumerate().filter(|(at, _)| !self.void.contains(at)).map(|(_, it)| it.clone());
+        let (mut listed, mut places) = (Vec::<(Record, Finding, Repeats)>::new(), FxHashMap::default());
+        for (record, finding) in standing.chain(stranded) {
+            let at = *places.entry(likeness(&finding)).or_insert(listed.len());
+            match listed.get_mut(at) {
+                Some((_, first, repeats)) => {
+                    *repeats = Repeats { count: repeats.count + 1, last_us: record.time_us };
+                    // The last has counted the retries.
+                    if finding.group.is_some() {
+                        *first = finding;
+                    }
+                }
+                None => listed.push((record, finding, Repeats::default())),
+            }
+        }
+        let rank = |code: &str| MOST_USEFUL.iter().position(|known| *known == code).unwrap_or(MOST_USEFUL.len());
+        listed.sort_by_key(|(_, finding, _)| (finding.severity, rank(&finding.code)));
+        let finish = |(record, mut finding, Repeats { count, last_us }): (Record, Finding, Repeats)| {
+            if count > 0 {
+                finding.evidence.push(format!("found {} times, last at {}", count + 1, clock(last_us)));
+            }
+            Record { body: Body::Finding(finding), ..record }
+        };
+        listed.into_iter().map(finish).collect()
+    }
+}
+
+#[derive(Default)]
+struct Repeats {
+    count: u64,
+    last_us: u64,
+}
+
+/// Equal for findings that call for the same change.
+fn likeness(finding: &Finding) -> (Severity, String, Option<Side>, Option<u16>, Option<u8>, Option<u32>, String) {
+    let Finding { severity, from, opcode, archive, group, .. } = *finding;
+    let is_time =
+        |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains(':') && word.contains('.');
+    let words = match &*finding.code {
+        // Two packets of one kind can be rivals for the same blame.
+        "desync" if finding.message.starts_with("or, ") => format!("{:?}", finding.offset),
+        "layout-mismatch" | "js5-crc" | "js5-unanswered" | "upstream-silent" => String::new(),
+        _ => finding.message.split(' ').filter(|word| !is_time(word)).collect(),
+    };
+    (severity, finding.code.clone(), from, opcode, archive, group, words)
+}
