@@ -75,7 +75,11 @@ impl Decoder {
     }
 
     pub fn feed(&mut self, conn: ConnId, time_us: u64, from: Side, bytes: &[u8]) {
-        self.drive(conn, time_us, |splitter, recorder| splitter.feed(time_us, from, bytes, recorder));
+        self.drive(conn, time_us, |splitter, recorder| {
+            let is_first = splitter.expects_login() && Side::BOTH.iter().all(|&side| splitter.received(side) == 0);
+            recorder.conn.hear(time_us, from, is_first && bytes.first().copied().is_some_and(split::opens_service));
+            splitter.feed(time_us, from, bytes, recorder);
+        });
     }
 
     /// Some of that side's bytes are missing from the recording, so nothing after them can be decoded.
@@ -96,6 +100,9 @@ impl Decoder {
         connection.closed[from] = true;
         let last = connection.closed[from.other()];
         self.drive(conn, time_us, |splitter, recorder| {
+            if from == Side::Client && !last && how != Ending::CutOff {
+                recorder.client_left(time_us, &splitter.last_sent());
+            }
             splitter.close(time_us, from, last, recorder);
             recorder.close(time_us, Close { from, how, bytes: splitter.received(from) }, last);
         });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Recorder;
-use crate::cache::{Download, MASTER_INDEX, MasterIndex, Mismatch, TABLES, container};
+use crate::cache::{Download, Expected, MAPS, MASTER_INDEX, MasterIndex, Mismatch, TABLES, container};
 use crate::decode::js5_framing;
 use crate::decode::split::Group;
 use crate::protocol::{Family, Protocol};
@@ -13,14 +13,35 @@ use crate::record::{Body, Finding, Hex, Js5Control, Js5Hello, Js5Request, Js5Res
 
 /// Clients keep at most 400 open. Past this, further ones are recorded but not tracked.
 const MAX_OPEN_REQUESTS: usize = 1 << 18;
+/// After this long, an urgent request is reported while its connection is still open.
+const PATIENCE_US: u64 = 10_000_000;
+const MAX_LISTED: usize = 5;
 
-/// The `seq` and time of each request that has no answer yet.
+/// The requests that have no answer yet.
 #[derive(Default)]
-pub struct Requests(FxHashMap<(u8, u32), (u64, u64)>);
+pub struct Requests {
+    open: FxHashMap<(u8, u32), Asked>,
+    /// The XOR key that the client has set.
+    xor: u8,
+    /// When to look for overdue requests, unless one has been reported.
+    due_us: u64,
+    reported: bool,
+}
+
+struct Asked {
+    seq: u64,
+    time_us: u64,
+    urgent: bool,
+    xor: u8,
+}
 
 impl Requests {
     pub fn awaits(&self, archive: u8, group: u32) -> bool {
-        self.0.contains_key(&(archive, group))
+        self.open.contains_key(&(archive, group))
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.open.is_empty() && !self.reported
     }
 }
 
@@ -86,45 +107,50 @@ impl Recorder<'_> {
     }
 
     pub(super) fn js5_request(&mut self, time_us: u64, request: Js5Request) {
-        let address = (request.archive, request.group);
+        let (address, urgent, xor) = ((request.archive, request.group), request.urgent, self.conn.js5.xor);
         let seq = self.push(time_us, Body::Js5Request(request));
-        if self.conn.js5.0.len() < MAX_OPEN_REQUESTS {
-            self.conn.js5.0.entry(address).or_insert((seq, time_us));
+        if self.conn.js5.open.len() < MAX_OPEN_REQUESTS {
+            self.conn.js5.open.entry(address).or_insert(Asked { seq, time_us, urgent, xor }).urgent |= urgent;
         }
     }
 
     pub(super) fn js5_control(&mut self, time_us: u64, opcode: u8, body: &[u8]) {
+        if opcode == js5_framing::SET_XOR {
+            self.conn.js5.xor = body[0];
+        }
         let name = js5_framing::control_name(opcode).to_owned();
         self.push(time_us, Body::Js5Control(Js5Control { opcode, name, payload: Hex(body.to_vec()) }));
     }
 
-    pub(super) fn js5_response(&mut self, time_us: u64, Group { response, container, .. }: Group) {
+    pub(super) fn js5_response(&mut self, time_us: u64, Group { response, container, xor, .. }: Group) {
         let Js5Response { archive, group, crc, .. } = response;
-        let asked = self.conn.js5.0.remove(&(archive, group));
-        let (request, wait_us) = asked.map(|(seq, asked_us)| (seq, time_us.saturating_sub(asked_us))).unzip();
+        let asked = self.conn.js5.open.remove(&(archive, group));
+        let (request, wait_us) = asked.as_ref().map(|asked| (asked.seq, time_us.saturating_sub(asked.time_us))).unzip();
         self.push(time_us, Body::Js5Response(Js5Response { request, wait_us, ..response }));
+        let key = self.conn.js5.xor;
+        if xor != key && asked.is_some_and(|asked| asked.xor == key) && self.is_news("js5-xor-ignored", 0) {
+            let message = format!("the client set the XOR key {key}, but the server sent group {archive}/{group} without it");
+            let finding = Finding::error("js5-xor-ignored", message)
+                .because("a client sets a key once a group has failed its CRC, and then reads plain bytes as garbage")
+                .next("On JS5 opcode 4, XOR every later byte to this client with the key. Then find the group that failed.");
+            self.report(time_us, finding.at_group(archive, group));
+        }
+        if let Some(container) = container.filter(|_| archive == MAPS) {
+            self.check_map_group(time_us, group, container);
+        }
         let Some(download) = self.shared.downloads.get_mut(&self.conn.upstream) else { return };
-        let finding =
-            match (download.expected(archive, group), container) {
-                (Some(expected), _) if expected.crc != crc => {
-                    let message = format!(
-                        "group {archive}/{group} has CRC {crc}, but {} is listed for it, so the client rejects it",
-                        expected.crc
-                    );
-                    Some(Finding::error("js5-crc", message).next(
-                        "Rebuild the reference table, and leave the two-byte version trailer out of the response.",
-                    ))
+        let finding = match (download.expected(archive, group), container) {
+            (Some(expected), _) if expected.crc != crc => Some(self.failed_crc(archive, group, expected, crc)),
+            (_, Some(container)) => download.offer(archive, group, container).err().map(|error| {
+                let message = format!("group {archive}/{group}: {error:#}");
+                if error.is::<Mismatch>() {
+                    Finding::error("js5-version", message).next("Build the master index again from the reference tables.")
+                } else {
+                    Finding::warning("js5-unreadable", message).next("Check this group in the server's cache.")
                 }
-                (_, Some(container)) => download.offer(archive, group, container).err().map(|error| {
-                    let message = format!("group {archive}/{group}: {error:#}");
-                    if error.is::<Mismatch>() {
-                        Finding::error("js5-version", message)
-                    } else {
-                        Finding::warning("js5-unreadable", message)
-                    }
-                }),
-                _ => None,
-            };
+            }),
+            _ => None,
+        };
         if let Some(finding) = finding {
             self.report(time_us, finding.at_group(archive, group));
         }
@@ -151,18 +177,49 @@ impl Recorder<'_> {
             && settings.keys.server.first().and_then(opens).is_some()
     }
 
-    pub(super) fn js5_end(&mut self, time_us: u64) {
-        let count = self.conn.js5.0.len();
-        if let Some((&(archive, group), &(_, asked_us))) = self.conn.js5.0.iter().min_by_key(|(_, asked)| **asked) {
-            let age = time_us.saturating_sub(asked_us) as f64 / 1e6;
-            let finding = Finding::warning(
-                "js5-unanswered",
-                format!("the request for group {archive}/{group} had no answer after {age:.1} s"),
-            );
-            self.report(
-                time_us,
-                finding.at_group(archive, group).because(format!("{count} were open when the connection ended")),
-            );
+    fn failed_crc(&mut self, archive: u8, group: u32, expected: Expected, crc: u32) -> Finding {
+        let failures = self.shared.js5_failures.entry((self.conn.upstream.clone(), archive, group)).or_default();
+        *failures += 1;
+        let (lister, step) = match archive {
+            TABLES => ("the master index", "Build the master index again from the reference tables."),
+            _ => ("its reference table", "Store the group again so that its reference table is updated, or restore the cache."),
+        };
+        let message =
+            format!("group {archive}/{group} has CRC {crc}, but {lister} lists {}, so the client rejects it", expected.crc);
+        Finding::error("js5-crc", message)
+            .because(format!("the listed version is {}", expected.version))
+            .because(format!("retries so far: {}; a client ends with `js5crc` after a few", *failures - 1))
+            .next(step)
+    }
+
+    pub(super) fn js5_tick(&mut self, time_us: u64) {
+        let requests = &mut self.conn.js5;
+        if requests.is_waiting() && time_us >= requests.due_us {
+            let oldest_us = requests.open.values().filter(|asked| asked.urgent).map(|asked| asked.time_us).min();
+            requests.due_us = oldest_us.unwrap_or(time_us).saturating_add(PATIENCE_US);
+            if time_us >= requests.due_us {
+                requests.reported = true;
+                self.report_unanswered(time_us, true);
+            }
         }
+    }
+
+    pub(super) fn js5_end(&mut self, time_us: u64) {
+        self.report_unanswered(time_us, false);
+    }
+
+    fn report_unanswered(&mut self, time_us: u64, urgent_only: bool) {
+        let mut open: Vec<_> = self.conn.js5.open.iter().filter(|(_, asked)| asked.urgent || !urgent_only).collect();
+        // The client waits for urgent groups, while prefetches are often still open when it leaves.
+        open.sort_unstable_by_key(|(_, asked)| (!asked.urgent, asked.seq));
+        let words = |(&(archive, group), asked): (&(u8, u32), &Asked)| {
+            let (kind, age) = (if asked.urgent { "urgent request" } else { "prefetch" }, time_us.saturating_sub(asked.time_us));
+            format!("the {kind} for group {archive}/{group} had no answer after {:.1} s", age as f64 / 1e6)
+        };
+        let Some(&oldest @ (&(archive, group), _)) = open.first() else { return };
+        let mut finding = Finding::warning("js5-unanswered", words(oldest)).at_group(archive, group);
+        finding.evidence.extend(open.iter().skip(1).take(MAX_LISTED).copied().map(words));
+        finding.evidence.push(format!("requests open in all: {}", self.conn.js5.open.len()));
+        self.report(time_us, finding.next("Check that the server's cache has this group, and read its log for an exception."));
     }
 }

@@ -2,6 +2,8 @@
 
 use serde_json::json;
 
+use super::liveness::Question;
+use super::refusals::{CacheCrcs, OUT_OF_DATE, refusal};
 use super::secrets::Password;
 use super::{Player, Recorder};
 use crate::crypto::Key;
@@ -9,12 +11,16 @@ use crate::decode::info;
 use crate::decode::login_block::{OpenLogin, Unopened};
 use crate::decode::split::LoginFrame;
 use crate::protocol::layout::int_of;
-use crate::protocol::{Layout, LoginResponseDef, Then};
-use crate::record::{Body, Finding, Login, LoginResponse, Opener};
+use crate::protocol::{Layout, LoginKind, LoginResponseDef, Then};
+use crate::record::{Body, Finding, Login, LoginResponse, Opener, Severity};
 
 impl Recorder<'_> {
     pub(super) fn login(&mut self, time_us: u64, frame: &LoginFrame) {
         self.use_protocol(time_us, frame.protocol);
+        self.conn.revision = Some(frame.revision);
+        let request = frame.protocol.login.requests.get(&frame.opcode);
+        self.conn.in_world = request.is_some_and(|request| request.kind == LoginKind::World);
+        self.conn.question = Question::new("the login", time_us);
         let login = match frame.opened {
             Ok(login) => login,
             Err(why) => {
@@ -76,7 +82,9 @@ impl Recorder<'_> {
             unparsed: details.unread,
         };
         self.push(time_us, Body::Login(Box::new(record)));
-        self.download(frame.protocol).confirm(&login.crcs());
+        let (download, crcs) = (self.download(frame.protocol), login.crcs());
+        download.confirm(&crcs);
+        self.conn.cache_crcs = CacheCrcs::compare(&crcs, &download.archive_crcs().unwrap_or_default());
         self.learn_from_download(time_us);
     }
 
@@ -166,7 +174,12 @@ impl Recorder<'_> {
         }
         let then = def.map_or(Then::Close, |def| def.then);
         let text = def.map_or("a code that this revision has no name for", |def| &def.text).to_owned();
-        let refusal = (then == Then::Close).then(|| format!("the server refused the login with code {code}: {text}"));
+        let refusal = (then == Then::Close).then(|| refusal(code, &text, &self.conn.cache_crcs, self.conn.revision));
+        let crcs = match then {
+            Then::Game | Then::Resume => self.conn.cache_crcs.finding(Severity::Warning),
+            _ => self.conn.cache_crcs.finding(Severity::Error).filter(|_| code == OUT_OF_DATE),
+        };
+        self.conn.question = None;
         let name = def.map(|def| def.name.clone());
         let response = LoginResponse {
             code,
@@ -178,9 +191,7 @@ impl Recorder<'_> {
         };
         self.admit(&response);
         self.push(time_us, Body::LoginResponse(response));
-        if let Some(message) = refusal {
-            self.report(time_us, Finding::error("login-refused", message));
-        }
+        crcs.into_iter().chain(refusal).for_each(|finding| self.report(time_us, finding));
         if let Some(layout) = layout {
             self.check_hosts(time_us, &layout.decode(body));
         }

@@ -3,8 +3,11 @@
 mod hosts;
 mod journal;
 mod js5;
+mod liveness;
 mod login;
+mod map_keys;
 mod packet;
+mod refusals;
 mod secrets;
 mod undecoded;
 mod variables;
@@ -17,12 +20,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Settings;
 use super::info::InfoDecoder;
 use super::split::{Frame, Sink};
-use crate::cache::{Definitions, Download};
+use crate::cache::{Definitions, Download, MAPS};
 use crate::protocol::layout::JsonFields;
-use crate::protocol::{Layout, Mismatch, Protocol, Slots};
+use crate::protocol::{Layout, LoginKind, Mismatch, Protocol, Role, Slots};
 use crate::record::{Body, Close, ConnId, Finding, Hex, ProtocolText};
 use crate::vars::{Varbits, Variables};
-use crate::wire::BySide;
+use crate::wire::{BySide, Side};
 
 /// What all connections have in common.
 pub struct Shared {
@@ -34,6 +37,9 @@ pub struct Shared {
     player_named: FxHashMap<String, usize>,
     /// By upstream.
     downloads: FxHashMap<String, Download>,
+    map_keys: FxHashMap<String, map_keys::MapKeys>,
+    /// How often each upstream's groups have failed their CRC. A client asks again on a new connection.
+    js5_failures: FxHashMap<(String, u8, u32), u32>,
     /// The revisions written to the capture, and the findings that are made once only.
     said: FxHashSet<String>,
     missed_varbits: bool,
@@ -60,6 +66,12 @@ pub struct ConnState {
     /// The offsets are not those of a real stream.
     unplaced: bool,
     js5: js5::Requests,
+    question: Option<liveness::Question>,
+    /// What the login said.
+    revision: Option<u32>,
+    in_world: bool,
+    first_close: Option<Close>,
+    cache_crcs: refusals::CacheCrcs,
     world_list: Vec<u8>,
     undo: variables::UndoLog,
     undecoded: BySide<undecoded::Run>,
@@ -82,6 +94,8 @@ impl Shared {
             players: vec![Player::default()],
             player_named: FxHashMap::default(),
             downloads: FxHashMap::default(),
+            map_keys: FxHashMap::default(),
+            js5_failures: FxHashMap::default(),
             said: FxHashSet::default(),
             missed_varbits: false,
             scratch: packet::Scratch::default(),
@@ -126,6 +140,18 @@ impl ConnState {
 
     pub fn is_waiting(&self) -> bool {
         self.undecoded.0.iter().any(undecoded::Run::is_waiting)
+            || self.js5.is_waiting()
+            || self.question.is_some_and(liveness::Question::is_waiting)
+    }
+
+    /// Call it before the bytes are decoded. `opens` says that they are the first of a handshake.
+    #[inline]
+    pub fn hear(&mut self, time_us: u64, from: Side, opens: bool) {
+        if from == Side::Server {
+            self.question = None;
+        } else if opens {
+            self.question = liveness::Question::new("the client's handshake", time_us);
+        }
     }
 }
 
@@ -133,7 +159,12 @@ impl Sink for Recorder<'_> {
     #[inline]
     fn frame(&mut self, time_us: u64, frame: Frame) {
         match frame {
-            Frame::Packet(packet) => self.packet(time_us, &packet),
+            Frame::Packet(packet) => {
+                self.packet(time_us, &packet);
+                if packet.def.role == Some(Role::Rebuild) {
+                    self.check_map_packet(time_us, &packet);
+                }
+            }
             Frame::Js5Hello { protocol, revision, body } => self.js5_hello(time_us, protocol, revision, body),
             Frame::Js5Status { code, body } => self.js5_status(time_us, code, body),
             Frame::Js5Request(request) => self.js5_request(time_us, request),
@@ -149,7 +180,7 @@ impl Sink for Recorder<'_> {
     }
 
     fn wants(&self, archive: u8, group: u32) -> bool {
-        self.shared.downloads.get(&self.conn.upstream).is_some_and(|download| download.wants(archive, group))
+        archive == MAPS || self.shared.downloads.get(&self.conn.upstream).is_some_and(|download| download.wants(archive, group))
     }
 
     fn awaits(&self, archive: u8, group: u32) -> bool {
@@ -214,6 +245,7 @@ impl Recorder<'_> {
             Body::Js5Hello(hello) => hello.protocol = name,
             Body::Login(login) => {
                 login.protocol = name;
+                self.conn.in_world = login.kind == LoginKind::World;
                 login.player = self.identify(&format!("#{}", login.player), None, login.seed);
             }
             Body::LoginResponse(response) => self.admit(response),
@@ -224,13 +256,21 @@ impl Recorder<'_> {
     }
 
     pub fn tick(&mut self, time_us: u64) {
-        crate::wire::Side::BOTH.into_iter().for_each(|from| self.flush_undecoded(time_us, from, false));
+        Side::BOTH.into_iter().for_each(|from| self.flush_undecoded(time_us, from, false));
+        self.check_silence(time_us, None);
+        self.js5_tick(time_us);
     }
 
     pub fn close(&mut self, time_us: u64, close: Close, last: bool) {
         for side in [close.from.other(), close.from].into_iter().filter(|&side| side == close.from || last) {
             self.flush_undecoded(time_us, side, true);
         }
+        // A client may close its own half and still read the answer.
+        if last || close.from == Side::Server {
+            let first = self.conn.first_close.take();
+            self.check_silence(time_us, first.as_ref().or(Some(&close)));
+        }
+        self.conn.first_close = Some(close.clone());
         self.push(time_us, Body::Close(close));
         if last {
             self.js5_end(time_us);

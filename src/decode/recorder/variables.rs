@@ -4,13 +4,16 @@ use std::collections::VecDeque;
 
 use super::Recorder;
 use super::journal::push_change;
+use crate::cache::Varbit;
+use crate::decode::blame::WINDOW_PACKETS;
 use crate::decode::split::PacketFrame;
 use crate::protocol::Sets;
-use crate::record::{Body, Finding, Retract, VarKind};
+use crate::record::{Body, Fault, Finding, Retract, VarKind};
+use crate::vars::Varbits;
 use crate::wire::{Side, text};
 
 /// How many packets that changed a variable can be taken back.
-pub const UNDO_PACKETS: usize = 128;
+const UNDO_PACKETS: usize = WINDOW_PACKETS;
 /// The size of an id and a 64-bit value. In shorter packets, values are the client's 32-bit integers.
 const LONG_VARP_BYTES: usize = 10;
 
@@ -52,6 +55,9 @@ impl Recorder<'_> {
                 let (id, value) = (scratch.slots[id] as u32, scratch.slots[value]);
                 let value = if frame.payload.len() < LONG_VARP_BYTES { (value as i32).into() } else { value };
                 variables.set(varbits, kind, id, value, &mut scratch.altered);
+                if is_out_of_range(varbits, kind, id, value) && self.conn.said.insert((kind.as_str(), id.into())) {
+                    findings.extend(out_of_range(varbits, kind, id, value));
+                }
             }
             _ => {}
         }
@@ -91,6 +97,32 @@ impl Recorder<'_> {
                 }
             }
         }
+        if let Some(correction) = retract.correction.filter(|it| matches!(it.fault, Fault::Longer(_))) {
+            // Its desync says more than a second finding about its layout would.
+            self.is_news("layout-mismatch", u64::from(correction.opcode) << 1 | retract.from as u64);
+        }
         self.push(time_us, Body::Retract(retract));
     }
+}
+
+#[inline]
+fn is_out_of_range(varbits: &Varbits, kind: VarKind, id: u32, value: i64) -> bool {
+    match kind {
+        VarKind::Varp => varbits.definitions().varp_count.is_some_and(|count| id >= count),
+        VarKind::Varbit => varbits.get(id).is_some_and(|varbit| !Varbits::fits(varbit, value)),
+        _ => false,
+    }
+}
+
+#[cold]
+fn out_of_range(varbits: &Varbits, kind: VarKind, id: u32, value: i64) -> Option<Finding> {
+    if kind == VarKind::Varp {
+        let message = format!("varp {id} was set, but the cache has only {} varps", varbits.definitions().varp_count?);
+        let finding = Finding::warning("varp-out-of-range", message).because("the client sizes its array of varps by the cache");
+        return Some(finding.next("Check the id and its byte order, or add the varp to the cache."));
+    }
+    let Varbit { varp, lsb, msb, .. } = *varbits.get(id)?;
+    let message = format!("varbit {id} was sent {value}, which does not fit its {} bits, so the client stores 0", msb - lsb + 1);
+    let finding = Finding::warning("varbit-too-wide", message).because(format!("it is bits {lsb} to {msb} of varp {varp}"));
+    Some(finding.next("Check the varbit's id, or keep its value in range."))
 }
