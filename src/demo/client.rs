@@ -49,7 +49,9 @@ impl Client {
                 world.queue("USE_LOC", json!({ "loc": 8550, "x": 3050, "z": 3307 }))?;
             }
         }
-        idle(&mut world)
+        idle(&mut world)?;
+        world.queue_payload("LEAVE", &[])?;
+        wait_for(&mut world, |name, _| name == "LOGOUT")
     }
 
     fn connect(&self) -> Result<Peer> {

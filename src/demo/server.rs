@@ -70,6 +70,7 @@ impl Setup {
     fn serve(&self, socket: TcpStream) -> Result<()> {
         let mut client = Peer::new(socket, Side::Server)?;
         match client.take_byte()? {
+            _ if self.fault == Some(Fault::SilentServer) => Ok(()),
             JS5_SERVICE => self.js5(client),
             GAME_SERVICE => self.login(client),
             other => bail!("no service {other}"),
@@ -87,6 +88,9 @@ impl Setup {
             let Some(mut container) = cache.get(&(archive, group)).filter(|_| request[0] <= 1).cloned() else {
                 continue;
             };
+            if self.fault == Some(Fault::MissingGroup) && group == 3 {
+                return Ok(());
+            }
             if self.fault == Some(Fault::BadCrc) && group == 3 {
                 container[100] ^= 1;
             }

@@ -17,7 +17,9 @@ const BEAM_BITS: f32 = 32.0;
 const PER_CURSOR: usize = 6;
 const PER_OFFSET: usize = 20;
 /// Once the best reading has framed this many packets after its fault, more would add nothing.
-const ENOUGH_PACKETS: u32 = 64;
+const ENOUGH_PACKETS: u32 = 48;
+/// Garbage seldom frames for longer, so packets further back are tried for the commonest faults only.
+const NEAR_PACKETS: usize = 10;
 /// For a reading that ends where its sender paused, and against one that cannot go on.
 const ENDS_WHOLE: f32 = 5.0;
 const DEAD_END: f32 = 14.0;
@@ -186,7 +188,9 @@ impl Search<'_> {
         };
         let (def, habit) = (scene.table.get(opcode.0), scene.history.habits.of(opcode.0));
         let assumed = path.sizes.iter().find(|(known, _)| *known == opcode.0).map(|&(_, size)| size);
-        let thorough = self.effort == Effort::Full && !self.done && path.first.is_none();
+        let is_near =
+            scene.history.window().iter().rev().nth(NEAR_PACKETS).is_none_or(|far| far.at.offset < path.at.offset);
+        let thorough = self.effort == Effort::Full && !self.done && path.first.is_none() && is_near;
         let may_assume = self.effort == Effort::Full || path.first.is_none();
         match (def, path.first.filter(|first| first.opcode == opcode.0)) {
             (None, _) if assumed.is_some() => self.step(path, opcode, assumed.unwrap_or_default(), 0.0, false),
@@ -236,6 +240,14 @@ impl Search<'_> {
         }
     }
 
+    fn is_dead_end(&mut self, at: Cursor) -> bool {
+        let (table, habits) = (self.scene.table, &self.scene.history.habits);
+        let next = Shape::opcode(table, self.keys, at, self.scene.from(at.offset), Fault::None);
+        next.is_some_and(|(opcode, _)| {
+            table.get(opcode).is_none() && habits.of(opcode) == Fault::None && (table.complete || opcode > MAX_OPCODE)
+        })
+    }
+
     /// Reads one packet under a fault, which `is_new` to this path or is not.
     fn step(&mut self, mut path: Path, opcode: (u16, usize), fault: Fault, cost: f32, is_new: bool) {
         let (at, def, plain) = (path.at, self.scene.table.get(opcode.0), path.first.is_none() && !is_new);
@@ -243,7 +255,7 @@ impl Search<'_> {
         let Some(shape) = Shape::of(def, fault).filter(|_| !hopeless) else { return };
         let cut = shape.cut(opcode, at, self.scene.from(at.offset));
         let whole = cut.filter(|cut| cut.after.offset <= self.scene.end());
-        if is_new && whole.is_none() {
+        if is_new && whole.is_none_or(|cut| self.is_dead_end(cut.after)) {
             return;
         }
         self.steps += 1;

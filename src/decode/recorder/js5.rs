@@ -129,7 +129,8 @@ impl Recorder<'_> {
         self.push(time_us, Body::Js5Response(Js5Response { request, wait_us, ..response }));
         let key = self.conn.js5.xor;
         if xor != key && asked.is_some_and(|asked| asked.xor == key) && self.is_news("js5-xor-ignored", 0) {
-            let message = format!("the client set the XOR key {key}, but the server sent group {archive}/{group} without it");
+            let message =
+                format!("the client set the XOR key {key}, but the server sent group {archive}/{group} without it");
             let finding = Finding::error("js5-xor-ignored", message)
                 .because("a client sets a key once a group has failed its CRC, and then reads plain bytes as garbage")
                 .next("On JS5 opcode 4, XOR every later byte to this client with the key. Then find the group that failed.");
@@ -144,7 +145,8 @@ impl Recorder<'_> {
             (_, Some(container)) => download.offer(archive, group, container).err().map(|error| {
                 let message = format!("group {archive}/{group}: {error:#}");
                 if error.is::<Mismatch>() {
-                    Finding::error("js5-version", message).next("Build the master index again from the reference tables.")
+                    Finding::error("js5-version", message)
+                        .next("Build the master index again from the reference tables.")
                 } else {
                     Finding::warning("js5-unreadable", message).next("Check this group in the server's cache.")
                 }
@@ -182,10 +184,15 @@ impl Recorder<'_> {
         *failures += 1;
         let (lister, step) = match archive {
             TABLES => ("the master index", "Build the master index again from the reference tables."),
-            _ => ("its reference table", "Store the group again so that its reference table is updated, or restore the cache."),
+            _ => (
+                "its reference table",
+                "Store the group again so that its reference table is updated, or restore the cache.",
+            ),
         };
-        let message =
-            format!("group {archive}/{group} has CRC {crc}, but {lister} lists {}, so the client rejects it", expected.crc);
+        let message = format!(
+            "group {archive}/{group} has CRC {crc}, but {lister} lists {}, so the client rejects it",
+            expected.crc
+        );
         Finding::error("js5-crc", message)
             .because(format!("the listed version is {}", expected.version))
             .because(format!("retries so far: {}; a client ends with `js5crc` after a few", *failures - 1))
@@ -213,13 +220,17 @@ impl Recorder<'_> {
         // The client waits for urgent groups, while prefetches are often still open when it leaves.
         open.sort_unstable_by_key(|(_, asked)| (!asked.urgent, asked.seq));
         let words = |(&(archive, group), asked): (&(u8, u32), &Asked)| {
-            let (kind, age) = (if asked.urgent { "urgent request" } else { "prefetch" }, time_us.saturating_sub(asked.time_us));
+            let (kind, age) =
+                (if asked.urgent { "urgent request" } else { "prefetch" }, time_us.saturating_sub(asked.time_us));
             format!("the {kind} for group {archive}/{group} had no answer after {:.1} s", age as f64 / 1e6)
         };
         let Some(&oldest @ (&(archive, group), _)) = open.first() else { return };
         let mut finding = Finding::warning("js5-unanswered", words(oldest)).at_group(archive, group);
         finding.evidence.extend(open.iter().skip(1).take(MAX_LISTED).copied().map(words));
         finding.evidence.push(format!("requests open in all: {}", self.conn.js5.open.len()));
-        self.report(time_us, finding.next("Check that the server's cache has this group, and read its log for an exception."));
+        self.report(
+            time_us,
+            finding.next("Check that the server's cache has this group, and read its log for an exception."),
+        );
     }
 }

@@ -3,7 +3,7 @@
 use super::Recorder;
 use crate::decode::blame::{Seen, label};
 use crate::protocol::Role;
-use crate::record::{Close, Ending, Finding, clock};
+use crate::record::{Close, Ending, Finding};
 use crate::wire::Side;
 
 /// Clients give up on a handshake or a login after about 30 s. A working server answers within one.
@@ -56,15 +56,17 @@ impl Recorder<'_> {
     pub fn client_left(&mut self, time_us: u64, last_sent: &[Seen]) {
         let Some(protocol) = self.conn.protocol.clone().filter(|_| self.conn.in_world) else { return };
         let (table, last_sent) = (&protocol.tables[Side::Server], &last_sent[..last_sent.len().min(LAST_PACKETS)]);
-        let dismisses = |packet: &Seen| matches!(table.get(packet.opcode).and_then(|def| def.role), Some(Role::Logout | Role::Hop));
+        let dismisses =
+            |packet: &Seen| matches!(table.get(packet.opcode).and_then(|def| def.role), Some(Role::Logout | Role::Hop));
         if last_sent.is_empty() || last_sent.iter().any(dismisses) {
             return;
         }
         let mut finding = Finding::info("client-left", "the client closed the connection without being logged out");
-        for &Seen { opcode, length, time_us, .. } in last_sent.iter().rev() {
-            finding = finding.because(format!("it was sent {}, length {length}, at {}", label(table, opcode), clock(time_us)));
+        for &Seen { opcode, length, .. } in last_sent.iter().rev() {
+            finding = finding.because(format!("it was sent {}, length {length}", label(table, opcode)));
         }
-        let step = "If it crashed, suspect these packets, and pass its T1 or T2 line to `runetap check --client-error`.";
+        let step =
+            "If it crashed, suspect these packets, and pass its T1 or T2 line to `runetap check --client-error`.";
         self.report(time_us, finding.next(step));
     }
 }

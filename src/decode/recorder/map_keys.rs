@@ -39,7 +39,12 @@ impl std::fmt::Display for Square {
 /// In the order of their keys. An instance names its squares otherwise.
 fn squares(map: &Decoded) -> Option<Vec<Square>> {
     let reach = *REACHES.get(map.int("area_size").unwrap_or(0) as usize).filter(|_| map.find("zones").is_none())?;
-    let span = |name| u16::try_from(map.int(name)?).ok().map(u32::from).map(|zone| zone.saturating_sub(reach) / 8..=(zone + reach) / 8);
+    let span = |name| {
+        u16::try_from(map.int(name)?)
+            .ok()
+            .map(u32::from)
+            .map(|zone| zone.saturating_sub(reach) / 8..=(zone + reach) / 8)
+    };
     let (columns, rows) = (span("zone_x")?, span("zone_z")?);
     Some(columns.flat_map(|x| rows.clone().map(move |z| Square { x, z })).collect())
 }
@@ -82,7 +87,8 @@ impl Recorder<'_> {
             }
         }
         if !untried.is_empty() && self.shared.said.insert("map-key-zero".into()) {
-            let message = format!("{} has a key of zeros for {} of its {} map squares", frame.def, untried.len(), keys.len());
+            let message =
+                format!("{} has a key of zeros for {} of its {} map squares", frame.def, untried.len(), keys.len());
             let finding = Finding::info("map-key-zero", message)
                 .because(format!("squares {}", untried.join(", ")))
                 .next("That is right for a cache whose maps are not enciphered. Otherwise add the keys to the server.");

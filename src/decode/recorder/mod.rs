@@ -180,7 +180,8 @@ impl Sink for Recorder<'_> {
     }
 
     fn wants(&self, archive: u8, group: u32) -> bool {
-        archive == MAPS || self.shared.downloads.get(&self.conn.upstream).is_some_and(|download| download.wants(archive, group))
+        archive == MAPS
+            || self.shared.downloads.get(&self.conn.upstream).is_some_and(|download| download.wants(archive, group))
     }
 
     fn awaits(&self, archive: u8, group: u32) -> bool {

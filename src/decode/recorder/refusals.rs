@@ -16,13 +16,18 @@ pub struct CacheCrcs {
 impl CacheCrcs {
     /// A CRC of 0 stands for an archive that one end does not have or has not loaded.
     pub fn compare(client: &[(u8, u32)], server: &[u32]) -> Self {
-        let pairs = client.iter().filter_map(|&(archive, crc)| Some((archive, crc, *server.get(usize::from(archive))?)));
+        let pairs =
+            client.iter().filter_map(|&(archive, crc)| Some((archive, crc, *server.get(usize::from(archive))?)));
         let pairs: Vec<_> = pairs.filter(|&(_, client, server)| client != 0 && server != 0).collect();
-        Self { compared: pairs.len(), differing: pairs.into_iter().filter(|(_, client, server)| client != server).collect() }
+        Self {
+            compared: pairs.len(),
+            differing: pairs.into_iter().filter(|(_, client, server)| client != server).collect(),
+        }
     }
 
     pub fn finding(&self, severity: Severity) -> Option<Finding> {
-        let (compared, rebuild) = (self.compared, "Rebuild the master index after changing the cache, and restart both ends.");
+        let (compared, rebuild) =
+            (self.compared, "Rebuild the master index after changing the cache, and restart both ends.");
         let (message, step) = match self.differing[..] {
             [] => return None,
             _ if self.differing.len() == compared && compared > 1 => (
@@ -30,8 +35,14 @@ impl CacheCrcs {
                 "The two have different caches or revisions, or the CRCs are read in another order. Serve the cache of the \
                  client's revision.",
             ),
-            [(archive, ..)] => (format!("one cache CRC of {compared} in the login differs from the server's: archive {archive}"), rebuild),
-            _ => (format!("{} cache CRCs of {compared} in the login differ from the server's", self.differing.len()), rebuild),
+            [(archive, ..)] => (
+                format!("one cache CRC of {compared} in the login differs from the server's: archive {archive}"),
+                rebuild,
+            ),
+            _ => (
+                format!("{} cache CRCs of {compared} in the login differ from the server's", self.differing.len()),
+                rebuild,
+            ),
         };
         let line = |(archive, client, server): &(u8, u32, u32)| {
             format!("archive {archive}: the client has {client}, the master index lists {server}")
@@ -57,7 +68,9 @@ pub fn refusal(code: u8, text: &str, crcs: &CacheCrcs, revision: Option<u32>) ->
         5 | 21 => "Wait for the old session to end, and check that the server removes a player whose socket closes.",
         OUT_OF_DATE => "Give the client and the server the same revision, sub-revision and cache.",
         7 => "Raise the server's player limit, or look for players that it never removes.",
-        8 | 14 | 20 | 23 | 25 | 27 => "Check that the server has finished starting, and that it can reach its login service.",
+        8 | 14 | 20 | 23 | 25 | 27 => {
+            "Check that the server has finished starting, and that it can reach its login service."
+        }
         9 | 16 => "Raise the server's limit for one address. Behind the proxy, all clients share one.",
         10 => "Check that the modulus which the login is encrypted for is that of the server's private key.",
         13 | 24 => "Read the server's log for the error in loading the player's save.",

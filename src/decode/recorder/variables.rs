@@ -118,11 +118,14 @@ fn is_out_of_range(varbits: &Varbits, kind: VarKind, id: u32, value: i64) -> boo
 fn out_of_range(varbits: &Varbits, kind: VarKind, id: u32, value: i64) -> Option<Finding> {
     if kind == VarKind::Varp {
         let message = format!("varp {id} was set, but the cache has only {} varps", varbits.definitions().varp_count?);
-        let finding = Finding::warning("varp-out-of-range", message).because("the client sizes its array of varps by the cache");
+        let finding =
+            Finding::warning("varp-out-of-range", message).because("the client sizes its array of varps by the cache");
         return Some(finding.next("Check the id and its byte order, or add the varp to the cache."));
     }
     let Varbit { varp, lsb, msb, .. } = *varbits.get(id)?;
-    let message = format!("varbit {id} was sent {value}, which does not fit its {} bits, so the client stores 0", msb - lsb + 1);
-    let finding = Finding::warning("varbit-too-wide", message).because(format!("it is bits {lsb} to {msb} of varp {varp}"));
+    let message =
+        format!("varbit {id} was sent {value}, which does not fit its {} bits, so the client stores 0", msb - lsb + 1);
+    let finding =
+        Finding::warning("varbit-too-wide", message).because(format!("it is bits {lsb} to {msb} of varp {varp}"));
     Some(finding.next("Check the varbit's id, or keep its value in range."))
 }

@@ -58,6 +58,7 @@ impl World {
                 match packet {
                     "TALK_TO_NPC" => self.talk()?,
                     "USE_LOC" => self.farm()?,
+                    "LEAVE" => self.client.queue_payload("LOGOUT", &[])?,
                     _ => {}
                 }
             }
@@ -120,6 +121,18 @@ impl World {
         match fault {
             Some(Fault::ShortPacket) => self.client.queue_payload("IF_OPENSUB", &[7; 22])?,
             Some(Fault::LongPacket) => self.client.queue_payload("IF_OPENSUB", &[7; 25])?,
+            Some(Fault::WrappedLength) => self.say(&"The cook goes on and on. ".repeat(12))?,
+            Some(Fault::WrongLength) => {
+                let (start, text) = (self.client.unsent.len(), "The cook stirs his pot.");
+                self.say(text)?;
+                self.client.unsent.insert(start + 1, 0);
+            }
+            Some(Fault::SkippedKey) => {
+                let start = self.client.unsent.len();
+                self.say("This is encoded and never sent.")?;
+                self.client.unsent.truncate(start);
+            }
+            Some(Fault::UnreadBytes) => self.client.queue_payload("MESSAGE_GAME", b"The cook sighs.\0\x01\x02")?,
             Some(Fault::ExtraPacket) => self.client.queue("VARC_LARGE", json!({ "id": 77, "value": 7777 }))?,
             _ => {}
         }
