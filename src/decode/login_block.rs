@@ -9,6 +9,9 @@ use crate::protocol::{Decoded, LoginRequest, Protocol, Switch};
 use crate::record::Opener;
 use crate::wire::{Reader, base37};
 
+/// A magic byte and a seed.
+const MIN_PLAINTEXT: usize = 17;
+
 #[derive(Clone, Debug, Default)]
 pub struct Keyring {
     /// Private keys whose modulus the client may hold.
@@ -76,12 +79,10 @@ pub fn open<'a>(
     let block = length_prefixed(after_header).filter(|(block, _)| header.mismatch.is_none() && !block.is_empty());
     if protocol.login.rsa != Switch::On {
         let repeated = || {
-            let (first, rest) = after_header.split_at(request.rsa.decode(after_header).used);
-            let (again, details) = (2..=first.len())
-                .rev()
-                .find_map(|end| length_prefixed(&after_header[end..]).filter(|(again, _)| *again == &first[..end]))
-                .unwrap_or((first, rest));
-            attempt(Opener::NoKeyRepeated, None, again, details).filter(|login| login.username().is_some())
+            let repeats =
+                |end| length_prefixed(&after_header[end..]).filter(|(again, _)| *again == &after_header[..end]);
+            let (block, details) = (MIN_PLAINTEXT..after_header.len()).find_map(repeats)?;
+            attempt(Opener::NoKeyRepeated, None, block, details)
         };
         if let Some(login) =
             block.and_then(|(block, details)| attempt(Opener::NoKey, None, block, details)).or_else(repeated)

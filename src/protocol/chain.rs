@@ -31,7 +31,14 @@ pub struct Chain {
 
 impl Chain {
     pub fn from_file(path: &Path) -> Result<Self> {
-        Self::starting_at(File::read(path)?, &path.file_stem().unwrap_or_default().to_string_lossy())
+        let mut chain = Self::starting_at(File::read(path)?, &path.file_stem().unwrap_or_default().to_string_lossy())?;
+        // A capture goes by the name, and must not take an edited copy for the built-in revision.
+        if let Some(Value::String(name)) = chain.merged.get_mut("name")
+            && builtin::text(name).is_some()
+        {
+            name.push_str(".toml");
+        }
+        Ok(chain)
     }
 
     pub fn from_text(name: &str, text: &str) -> Result<Self> {

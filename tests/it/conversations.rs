@@ -400,3 +400,15 @@ fn damaged_traffic_never_fails_the_decoder() {
         );
     }
 }
+
+/// Its RSA length starts with a 1, which is also the first byte of Old School's plaintext.
+#[test]
+fn a_block_under_a_2048_bit_key_is_never_taken_for_plaintext() {
+    let (protocol, mut rng) = (Protocol::builtin("osrs-240").unwrap(), StdRng::seed_from_u64(2048));
+    for _ in 0..1000 {
+        let mut noise = [0; 500];
+        rng.fill_bytes(&mut noise);
+        let (body, keys) = ([&[0; 15][..], &[1, 0], &noise].concat(), Default::default());
+        assert!(runetap::decode::login_block::open(&protocol, &protocol.login.requests[&18], &body, &keys).is_err());
+    }
+}

@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::liveness::Question;
 use super::refusals::{CacheCrcs, OUT_OF_DATE, refusal};
-use super::secrets::Password;
 use super::{Player, Recorder};
 use crate::crypto::Key;
 use crate::decode::info;
@@ -40,9 +39,7 @@ impl Recorder<'_> {
         }
         let username = login.username().unwrap_or_default();
         let player = self.identify(&username, login.previous_seed(), login.seed);
-        if !login.password().is_empty() {
-            self.player().password = Password::new(login.password(), &username);
-        }
+        self.player().password.add(login.password(), &username);
         let header = self.cleaned(&login.request.header, login.header_bytes).fields;
         let rsa = self.cleaned(&login.request.rsa, &login.rsa_bytes).fields;
         let mut details = self.cleaned(&login.request.details, &login.details_bytes);

@@ -10,48 +10,57 @@ use crate::wire::text;
 const MIN_DISTINCTIVE: usize = 5;
 const FILLER: u8 = b'*';
 
+/// A lobby's password is still secret in the world, whose login may carry a token instead.
+const REMEMBERED: usize = 3;
+
+/// What a player's last logins gave as their password, the latest last.
 #[derive(Clone, Default)]
-pub struct Password(Option<Arc<Finder<'static>>>);
+pub struct Password(Vec<Arc<Finder<'static>>>);
 
 impl Password {
     /// One that is part of the user name is not looked for, since the gap in the name would give it away.
-    pub fn new(password: &str, username: &str) -> Self {
-        Self((!username.contains(password)).then(|| Arc::new(Finder::new(&text::encode(password)).into_owned())))
+    pub fn add(&mut self, password: &str, username: &str) {
+        let bytes = text::encode(password);
+        if !username.contains(password) {
+            self.0.retain(|known| known.needle() != &*bytes);
+            self.0.push(Arc::new(Finder::new(&bytes).into_owned()));
+            self.0.drain(..self.0.len().saturating_sub(REMEMBERED));
+        }
     }
 
-    fn distinctive(&self) -> Option<&Finder<'static>> {
-        self.0.as_deref().filter(|finder| finder.needle().len() >= MIN_DISTINCTIVE)
+    #[inline]
+    fn distinctive(&self) -> impl DoubleEndedIterator<Item = &Arc<Finder<'static>>> {
+        self.0.iter().filter(|finder| finder.needle().len() >= MIN_DISTINCTIVE)
     }
 
-    /// Empty unless it is distinctive.
+    /// The latest that is distinctive, or nothing.
     #[inline]
     pub fn letters(&self) -> &[u8] {
-        self.distinctive().map_or(&[], Finder::needle)
+        self.distinctive().next_back().map_or(&[], |finder| finder.needle())
     }
 
     #[inline]
     pub fn is_in(&self, bytes: &[u8]) -> bool {
-        self.distinctive().is_some_and(|finder| bytes.len() >= finder.needle().len() && finder.find(bytes).is_some())
+        self.distinctive().any(|finder| bytes.len() >= finder.needle().len() && finder.find(bytes).is_some())
     }
 
     pub fn blank(&self, bytes: &mut [u8]) {
-        let Some(finder) = self.distinctive() else { return };
-        for at in finder.find_iter(bytes).collect::<Vec<_>>() {
-            bytes[at..at + finder.needle().len()].fill(FILLER);
+        let places =
+            |finder: &Arc<Finder>| Vec::from_iter(finder.find_iter(bytes).map(|at| at..at + finder.needle().len()));
+        for place in self.distinctive().flat_map(places).collect::<Vec<_>>() {
+            bytes[place].fill(FILLER);
         }
     }
 
     pub fn blank_as_word(&self, typed: &mut [u8]) {
         let words = typed.split_mut(|&byte| byte <= b' ');
-        words
-            .filter(|word| self.0.as_ref().is_some_and(|finder| finder.needle() == *word))
-            .for_each(|word| word.fill(FILLER));
+        words.filter(|word| self.0.iter().any(|finder| finder.needle() == *word)).for_each(|word| word.fill(FILLER));
     }
 
-    /// How many bytes at the end could be the start of the password.
+    /// How many bytes at the end could be the start of a password.
     pub fn begun_in(&self, bytes: &[u8]) -> usize {
-        let needle = self.letters();
-        (1..needle.len()).rfind(|&length| bytes.ends_with(&needle[..length])).unwrap_or(0)
+        let begun = |needle: &[u8]| (1..needle.len()).rfind(|&length| bytes.ends_with(&needle[..length]));
+        self.distinctive().filter_map(|finder| begun(finder.needle())).max().unwrap_or(0)
     }
 }
 
@@ -84,7 +93,9 @@ mod tests {
 
     #[test]
     fn a_short_password_is_blanked_only_as_a_whole_word() {
-        let (password, mut typed) = (Password::new("abc", "bob"), *b"say abc abcd\0");
+        let (mut password, mut typed) = (Password::default(), *b"say abc abcd\0");
+        password.add("abc", "bob");
+        password.add("a-token-from-the-lobby", "bob");
         assert!(!password.is_in(&typed));
         password.blank_as_word(&mut typed);
         assert_eq!(&typed, b"say *** abcd\0");

@@ -15,21 +15,26 @@ mod expr;
 mod guess;
 mod json;
 mod marks;
+mod mismatch;
 mod parse;
 mod read;
 mod scalar;
+mod slots;
 mod tokens;
 mod tree;
+mod visitor;
 
 use std::ops::Range;
 
 use expr::Expr;
 pub use json::{JsonFields, MAX_EXACT, Secret, push_int};
 pub use marks::{Marks, Meaning, Privacy};
+pub use mismatch::{Mismatch, Problem};
 pub use parse::{Library, SyntaxError};
-pub use read::{Leaf, Mismatch, Nest, Place, Problem, Slots, Visitor};
 pub use scalar::Scalar;
+pub use slots::Slots;
 pub use tree::{Decoded, Span, int_of, json_int};
+pub use visitor::{Leaf, Nest, Place, Visitor};
 
 /// A compiled layout.
 #[derive(Clone, Debug, Default)]

@@ -1,18 +1,19 @@
 //! Compiles a layout's text: names become slots, and `use` is expanded in place.
 
+mod expressions;
+mod types;
+
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use super::expr::{Expr, OPERATORS};
 use super::tokens::{Token, tokens};
-use super::{Count, Group, Item, Kind, Layout, Marks, Privacy, Scalar, Shape, Slot};
+use super::{Item, Layout, Marks, Privacy, Slot};
 use crate::suggest::did_you_mean;
 use crate::wire::text;
 
 const MAX_DEPTH: usize = 32;
 /// With every `use` expanded.
 const MAX_TOKENS: usize = 200_000;
-const MAX_OPERATORS: usize = 256;
 
 /// What a revision's layouts share.
 #[derive(Clone, Debug, Default)]
@@ -272,155 +273,5 @@ impl<'a> Parser<'a> {
         let Token::Number(number) = self.ahead(0) else { return self.fail("expected a number here.") };
         self.input.at += 1;
         Ok(sign * number)
-    }
-
-    fn shape(&mut self) -> Result<Shape> {
-        Ok(Shape { kind: self.kind()?, marks: self.marks()? })
-    }
-
-    fn marks(&mut self) -> Result<Marks> {
-        let mut marks = Marks::default();
-        while self.eat("@") {
-            let word = self.word("a mark such as `secret`")?;
-            marks = marks.within(Marks::parse(word).or_else(|message| self.fail_at_last(message))?);
-        }
-        self.state.privacy = self.state.privacy.max(marks.privacy);
-        Ok(marks)
-    }
-
-    fn kind(&mut self) -> Result<Kind> {
-        if self.ahead(0) == Token::Sign("{") {
-            return self.group().map(Kind::Group);
-        } else if self.eat("[") {
-            return self.deeper(Self::list);
-        } else if self.eat("rest") {
-            return Ok(Kind::Bytes(Count::ToEnd));
-        } else if self.eat("bytes") {
-            let count = self.expect("(").and_then(|()| self.count())?;
-            return self.expect(")").map(|()| Kind::Bytes(count));
-        } else if self.eat("block") {
-            return self.block();
-        }
-        let word = self.word("a type such as `u16`")?;
-        match Scalar::parse(word) {
-            Some(Scalar::Bits { .. }) if !self.state.in_bits => self.fail_at_last("bit fields go inside `bits { }`."),
-            Some(scalar) => Ok(Kind::Scalar(scalar)),
-            None => self.fail_at_last(format!("`{word}` is not a type.{}", did_you_mean(word, Scalar::examples()))),
-        }
-    }
-
-    fn group(&mut self) -> Result<Group> {
-        let (first, visible, guesses) = (self.state.slot_count, self.state.visible.len(), self.state.guesses);
-        let outer = (std::mem::replace(&mut self.state.scope, visible), std::mem::take(&mut self.state.on_path));
-        let items = self.braced()?;
-        (self.state.scope, self.state.on_path) = outer;
-        self.state.visible.truncate(visible);
-        Ok(Group { items, slots: first..self.state.slot_count, guesses: self.state.guesses > guesses })
-    }
-
-    fn block(&mut self) -> Result<Kind> {
-        let count = self.expect("(").and_then(|()| self.count())?;
-        let (mut reversed, mut add) = (false, false);
-        while self.eat(",") {
-            match self.word("`reversed` or `add`")? {
-                "reversed" => reversed = true,
-                "add" => add = true,
-                _ => return self.fail_at_last("expected `reversed` or `add` here."),
-            }
-        }
-        self.expect(")")?;
-        Ok(Kind::Block { count, reversed, add, group: self.group()? })
-    }
-
-    fn list(&mut self) -> Result<Kind> {
-        // The item may name the letter of `each`, which is written after it.
-        let letter = self.letter_ahead().map(|name| self.declare(name));
-        let item = Box::new(self.shape()?);
-        self.expect(";")?;
-        let count = match letter {
-            Some(letter) => {
-                self.input.at += 2;
-                self.expect("in")?;
-                Count::Each { letter, of: self.earlier_field()?, reversed: self.eat("reversed") }
-            }
-            None if self.eat("while") => Count::While(self.expr()?),
-            None if self.eat("guess") => {
-                self.state.guesses += 1;
-                Count::Guess(self.number()?)
-            }
-            None => self.count()?,
-        };
-        self.expect("]").map(|()| Kind::List(item, count))
-    }
-
-    fn letter_ahead(&self) -> Option<&'a str> {
-        let (mut at, mut open) = (0, 0);
-        loop {
-            match (self.ahead(at), self.ahead(at + 1), self.ahead(at + 2)) {
-                (Token::Sign(";"), Token::Word("each"), Token::Word(letter)) if open == 0 => return Some(letter),
-                (Token::Sign(";"), ..) if open == 0 => return None,
-                (Token::Sign("["), ..) => open += 1,
-                (Token::Sign("]"), ..) => open -= 1,
-                (Token::End, ..) => return None,
-                _ => {}
-            }
-            at += 1;
-        }
-    }
-
-    fn count(&mut self) -> Result<Count> {
-        if let Token::Word(word) = self.ahead(0)
-            && self.find(word).is_none()
-            && let Some(scalar) = Scalar::parse(word).filter(|scalar| !scalar.is_text())
-        {
-            self.input.at += 1;
-            return Ok(Count::Prefix(scalar));
-        }
-        if self.eat("*") { Ok(Count::ToEnd) } else { self.expr().map(Count::Given) }
-    }
-
-    fn expr(&mut self) -> Result<Expr> {
-        self.operation(0, &mut 0)
-    }
-
-    fn operation(&mut self, above: u8, operators: &mut usize) -> Result<Expr> {
-        let mut left = self.operand(operators)?;
-        while let Some(&(_, precedence, operator)) =
-            OPERATORS.iter().find(|&&(sign, precedence, _)| precedence > above && self.ahead(0) == Token::Sign(sign))
-        {
-            *operators += 1;
-            if *operators > MAX_OPERATORS {
-                return self.fail(format!("an expression may hold {MAX_OPERATORS} operators."));
-            }
-            self.input.at += 1;
-            left = Expr::Binary(operator, Box::new((left, self.operation(precedence, operators)?)));
-        }
-        Ok(left)
-    }
-
-    fn operand(&mut self, operators: &mut usize) -> Result<Expr> {
-        for (sign, operator) in [("-", i64::wrapping_sub as fn(_, _) -> _), ("!", |zero, value| (zero == value).into())]
-        {
-            if self.eat(sign) {
-                let operand = self.deeper(|parser| parser.operand(operators))?;
-                return Ok(Expr::Binary(operator, Box::new((Expr::Number(0), operand))));
-            }
-        }
-        if matches!(self.ahead(0), Token::Number(_)) {
-            self.number().map(Expr::Number)
-        } else if self.eat("(") {
-            let inner = self.deeper(|parser| parser.operation(0, operators))?;
-            self.expect(")").map(|()| inner)
-        } else if self.eat("left") {
-            Ok(if self.state.in_bits { Expr::BitsLeft } else { Expr::BytesLeft })
-        } else if self.eat("peek") {
-            let count = self.expect("(").and_then(|()| self.number())?;
-            if !(1..=32).contains(&count) {
-                return self.fail_at_last("`peek` takes 1 to 32 bits.");
-            }
-            self.expect(")").map(|()| Expr::Peek(count as u32))
-        } else {
-            self.earlier_field().map(Expr::Field)
-        }
     }
 }

@@ -1,150 +1,15 @@
 //! Runs a layout over bytes, and tells a visitor each value with its place.
 
-use std::fmt;
-use std::ops::{Index, Range};
+use std::ops::Range;
 
 use super::guess::{Guesses, MAX_ATTEMPTS};
-use super::{Count, Expr, Group, Item, Kind, Layout, Marks, Scalar, Shape, Slot};
+use super::{
+    Count, Expr, Group, Item, Kind, Layout, Leaf, Marks, Mismatch, Nest, Place, Problem, Shape, Slot, Slots, Visitor,
+};
 use crate::wire::{EndOfData, Reader};
 
 /// In one run. Items that take no bytes could otherwise go on for ever.
 pub(super) const MAX_LIST_ITEMS: usize = 1 << 19;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Leaf<'a> {
-    Int(i64),
-    Unsigned(u64),
-    /// Windows-1252.
-    Text(&'a [u8]),
-    Bytes(&'a [u8]),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nest {
-    Group,
-    List,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Place<'a> {
-    /// Empty for an item of a list.
-    pub name: &'a str,
-    pub marks: Marks,
-    pub scalar: Option<Scalar>,
-    /// Empty for a derived value, and for a group or list, whose end comes with its `close`.
-    pub bits: Range<usize>,
-}
-
-/// Every `open` gets its `close`, also when the bytes do not fit.
-pub trait Visitor {
-    fn leaf(&mut self, _place: Place, _value: Leaf) {}
-    fn open(&mut self, _place: Place, _nest: Nest) {}
-    fn close(&mut self, _nest: Nest, _end_bit: usize) {}
-}
-
-/// Only checks that the bytes fit.
-impl Visitor for () {}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Problem {
-    /// More bytes would have helped.
-    EndOfData,
-    UnreadBytes(usize),
-    UnexpectedValue(i64),
-    Other(&'static str),
-}
-
-/// Why and where bytes do not fit their layout.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mismatch {
-    pub problem: Problem,
-    /// The innermost field, if any.
-    pub field: String,
-    pub bit: usize,
-}
-
-impl Mismatch {
-    pub fn new(problem: Problem, bit: usize) -> Self {
-        Self { problem, field: String::new(), bit }
-    }
-
-    /// `Ok` if the reader has nothing left.
-    pub fn unless_used_up(reader: &Reader) -> Result<(), Self> {
-        match reader.remaining().len() {
-            0 => Ok(()),
-            left => Err(Self::new(Problem::UnreadBytes(left), reader.position() * 8)),
-        }
-    }
-
-    #[cold]
-    fn inside(mut self, field: &str) -> Self {
-        if self.field.is_empty() {
-            self.field = field.to_owned();
-        }
-        self
-    }
-}
-
-/// Never shows a value, which could be a secret.
-impl fmt::Display for Mismatch {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let field = if self.field.is_empty() { "the layout".into() } else { format!("`{}`", self.field) };
-        match self.problem {
-            Problem::EndOfData => write!(f, "{field} runs past the end"),
-            Problem::UnreadBytes(1) => write!(f, "{field} leaves 1 byte unread"),
-            Problem::UnreadBytes(count) => write!(f, "{field} leaves {count} bytes unread"),
-            Problem::UnexpectedValue(_) => write!(f, "{field} has a value that the layout has no case for"),
-            Problem::Other(what) if self.field.is_empty() => f.write_str(what),
-            Problem::Other(what) => write!(f, "{field}: {what}"),
-        }?;
-        write!(f, " (byte {}, bit {})", self.bit / 8, self.bit)
-    }
-}
-
-impl std::error::Error for Mismatch {}
-
-/// The numbers of the last run's fields; for a text or list, its length. Reuse one to avoid allocating.
-#[derive(Clone, Debug, Default)]
-pub struct Slots {
-    pub(super) numbers: Vec<i64>,
-    /// Where each text field's bytes start in `letters`, for `each`.
-    starts: Vec<usize>,
-    letters: Vec<u8>,
-}
-
-impl Slots {
-    #[inline]
-    pub(super) fn reset(&mut self, count: usize) {
-        self.numbers.clear();
-        self.numbers.resize(count, 0);
-        self.letters.clear();
-    }
-
-    pub(super) fn set_text(&mut self, slot: Slot, text: &[u8]) {
-        self.starts.resize(self.starts.len().max(slot.0 + 1), 0);
-        (self.starts[slot.0], self.numbers[slot.0]) = (self.letters.len(), text.len() as i64);
-        self.letters.extend_from_slice(text);
-    }
-
-    /// Empty for a field that is not text.
-    pub fn text(&self, slot: Slot) -> &[u8] {
-        let text = self.starts.get(slot.0).and_then(|&start| self.letters.get(start..)?.get(..self[slot] as usize));
-        text.unwrap_or_default()
-    }
-
-    pub(super) fn load_letter(&mut self, letter: Slot, of: Slot, index: usize, reversed: bool) {
-        let index = if reversed { (self[of] as usize).wrapping_sub(index + 1) } else { index };
-        self.numbers[letter.0] = self.text(of).get(index).map_or(0, |&letter| letter.into());
-    }
-}
-
-impl Index<Slot> for Slots {
-    type Output = i64;
-
-    fn index(&self, slot: Slot) -> &i64 {
-        &self.numbers[slot.0]
-    }
-}
 
 impl Layout {
     /// Reads from where the reader stands, and leaves it after the last field that fitted.
