@@ -116,9 +116,14 @@ fn duration_ms(index: &Index, rows: &Range<Row>) -> f64 {
     f64::from(time(rows.end).saturating_sub(time(rows.start)).max(1))
 }
 
-/// Whether a variable ticks by itself, around that row.
-pub fn is_clock(index: &Index, history: &History, var: Var, near: Row) -> bool {
-    is_regular(index, history.trail(var), near) && !answers_actions(index, history, history.trail(var))
+/// Whether a variable ticks by itself around that row, or holds a varbit that does.
+pub fn is_clock(digest: &Digest, history: &History, var: Var, near: Row) -> bool {
+    let ticks = |trail| is_regular(&digest.index, trail, near) && !answers_actions(&digest.index, history, trail);
+    let holds_one = || {
+        let mut varbits = digest.varbits().of_varp(var.id).iter();
+        varbits.any(|varbit| ticks(history.trail(Var { kind: VarKind::Varbit, id: varbit.id })))
+    };
+    ticks(history.trail(var)) || var.kind == VarKind::Varp && holds_one()
 }
 
 /// Whether nearly every change comes right after something that the player did. Repeating an action makes no clock.

@@ -72,7 +72,7 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
     }
     let Builder { mut nodes, bytes, covered, .. } = builder;
     if covered < bytes.len() {
-        let name = if covered == 0 { "no layout" } else { "not covered" };
+        let name = if covered == 0 && glance.fields.is_none() { "no layout" } else { "not covered" };
         let node = Node::new(0, name, &count(bytes.len() - covered, "byte"));
         nodes.push(Node { bits: covered * 8..bytes.len() * 8, odd: true, ..node });
     }

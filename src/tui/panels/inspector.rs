@@ -22,10 +22,11 @@ const NAME_WIDTH: usize = 9;
 const COLUMN_WIDTH: usize = 19;
 
 pub fn draw(bytes: &[u8], at: usize, title: &str, area: Rect, buffer: &mut Buffer) {
-    let inner = look::frame(title, &format!("no field covers byte {at}; it could be"), false, area, buffer);
+    let inner = look::frame(title, &format!("byte {at} on, read as each type"), false, area, buffer);
     let rest = bytes.get(at..).unwrap_or_default();
-    let columns = if inner.width > 4 * 23 { 4 } else { (usize::from(inner.width) / COLUMN_WIDTH).clamp(1, 2) };
-    let width = usize::from(inner.width.saturating_sub(1)) / columns;
+    let room = usize::from(inner.width.saturating_sub(1));
+    let columns = if room >= 4 * (COLUMN_WIDTH + 2) { 4 } else { (room / COLUMN_WIDTH).clamp(1, 2) };
+    let width = (room / columns).min(COLUMN_WIDTH + 5);
     let mut lines = Vec::new();
     for group in TYPES {
         let readings: Vec<_> = group.split(' ').filter_map(|name| Some((name, reading(name, rest)?))).collect();

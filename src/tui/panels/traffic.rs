@@ -27,8 +27,8 @@ pub fn draw(stats: &Stats, area: Rect, buffer: &mut Buffer) {
         look::put(&Line::styled(format!(" {name:<6} peak {}", size(peak)), style), label, buffer);
         // Any traffic at all gets the lowest bar, and few bars are drawn wider.
         let least = peak.div_ceil(8 * u64::from(chart.height.max(1)));
-        let bar =
-            |&bytes: &u64| std::iter::repeat_n(if bytes == 0 { 0 } else { bytes.max(least) }, room / columns.len());
-        Sparkline::default().data(columns.iter().flat_map(bar)).style(style).render(chart, buffer);
+        let stretched = (0..room).filter_map(|x| columns.get(x * columns.len() / room));
+        let bars = stretched.map(|&bytes| if bytes == 0 { 0 } else { bytes.max(least) });
+        Sparkline::default().data(bars).style(style).render(chart, buffer);
     }
 }

@@ -144,7 +144,7 @@ fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>,
     let standing = |var| match () {
         _ if notebook.is_pinned(var) => Standing::Pinned,
         _ if notebook.is_muted(var) => Standing::Muted,
-        _ if is_clock(&digest.index, history, var, end) => Standing::Clock,
+        _ if is_clock(digest, history, var, end) => Standing::Clock,
         _ => Standing::Plain,
     };
     let all = all.into_iter().chain(unset.into_iter().map(|var| (var, None)));
