@@ -38,13 +38,21 @@ fn measure(folder: &Path, records: u64) {
     let mut pty = Pty::start(folder, &["view", "large.jsonl"], (160, 48));
     pty.wait_for("decoding as");
     report("first screen", started.elapsed(), cpu(&pty));
+    pty.press("jjjjj");
+    pty.drain(Duration::from_millis(100));
     keys(&mut pty, "key to frame, while reading", ["j", "k"], 20);
     pty.wait_until(|screen| status(screen).trim() == format!("{records} records"));
     report("all read", started.elapsed(), cpu(&pty));
     pty.press("G");
     pty.wait_for(&format!("{records} "));
     keys(&mut pty, "key to frame, a page of records", ["\x1b[5~"; 2], 100);
-    keys(&mut pty, "key to frame, variables", ["2", "1"], 100);
+    keys(&mut pty, "key to frame, to the variables and back", ["2", "1"], 100);
+    pty.press("g ");
+    pty.wait_for("Hunting from");
+    let (started, used) = (Instant::now(), cpu(&pty));
+    pty.press("G ");
+    pty.wait_for("after 1 round");
+    report("a hunt over the whole capture", started.elapsed(), cpu(&pty) - used);
 
     for filter in FILTERS {
         pty.press(&format!("f\x15{filter}"));

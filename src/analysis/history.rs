@@ -183,13 +183,17 @@ impl History {
 
     /// The change that gave a variable the value it has before the row `end`.
     pub fn last_change(&self, var: Var, end: Row) -> Option<Row> {
-        let reset = self.resets.range(..end).next_back().map_or(0, |(&row, _)| row);
-        within(self.trail(var), &(reset..end)).last().copied()
+        last_within(self.trail(var), &self.since_reset(end))
+    }
+
+    fn since_reset(&self, end: Row) -> Range<Row> {
+        self.resets.range(..end).next_back().map_or(0, |(&row, _)| row)..end
     }
 
     /// The variables that have been given a value before the row `end`, each with its last change. In no order.
     pub fn set_before(&self, end: Row, varbits: &Varbits) -> Vec<(Var, Option<Row>)> {
-        let changed = self.vars().filter_map(|var| Some((var, Some(self.last_change(var, end)?))));
+        let rows = self.since_reset(end);
+        let changed = self.trails.iter().filter_map(|(&var, trail)| Some((var, Some(last_within(trail, &rows)?))));
         let base = self.base(end).map(|base| base.values(varbits)).unwrap_or_default();
         let numbers = [(VarKind::Varp, &base.varps), (VarKind::Varbit, &base.varbits), (VarKind::Varc, &base.varcs)];
         let given = numbers.into_iter().flat_map(|(kind, values)| values.keys().map(move |&id| Var { kind, id }));
@@ -217,6 +221,12 @@ impl History {
 pub fn within<'a>(trail: &'a [Row], rows: &Range<Row>) -> &'a [Row] {
     let from = &trail[trail.partition_point(|&row| row < rows.start)..];
     &from[..from.partition_point(|&row| row < rows.end)]
+}
+
+/// Most trails end before the rows do, and need no search.
+fn last_within(trail: &[Row], rows: &Range<Row>) -> Option<Row> {
+    let before = if *trail.last()? < rows.end { trail } else { &trail[..trail.partition_point(|&row| row < rows.end)] };
+    before.last().copied().filter(|&row| row >= rows.start)
 }
 
 /// Reads from the file what a row did to a variable.

@@ -61,7 +61,12 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
     match &record.body {
         Body::Packet(packet) => builder.members(&packet.fields, "", 0),
         Body::Protocol(protocol) => builder.nodes.push(Node::new(0, "name", &protocol.name)),
-        Body::Definitions(_) | Body::Other => {}
+        Body::Definitions(known) => {
+            let names = known.varp_names.len() + known.varbit_names.len() + known.varc_names.len();
+            let totals = [("varbits", known.varbits.len()), ("names", names)];
+            builder.nodes.extend(totals.map(|(what, total)| Node::new(0, what, &total.to_string())));
+        }
+        Body::Other => {}
         body => {
             let mut keys = serde_json::to_value(body).unwrap_or_default();
             let mut take = |key| keys.as_object_mut().and_then(|keys| keys.shift_remove(key));

@@ -77,7 +77,9 @@ impl Key {
 /// A quoted name with a colon after it is always a key: inside a string, its quotes would be escaped.
 fn member_passes(json: &str, path: &[String], test: &Test) -> bool {
     let Some((name, below)) = path.split_first() else { return value_passes(json, test) };
-    let starts = memchr::memchr_iter(b'"', json.as_bytes()).filter_map(|at| json[at..].strip_prefix(name.as_str()));
+    // A name's first letter is rarer than its quote.
+    let letters = memchr::memchr_iter(name.as_bytes()[1], json.as_bytes());
+    let starts = letters.filter_map(|at| json.get(at.checked_sub(1)?..)?.strip_prefix(name.as_str()));
     starts.filter_map(|rest| rest.trim_start().strip_prefix(':')).any(|rest| {
         let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest));
         value.is_ok_and(|value| member_passes(value.get(), below, test))

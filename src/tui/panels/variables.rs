@@ -18,6 +18,9 @@ use crate::tui::look::{self, FAINT, PLAIN};
 use crate::tui::model::Model;
 use crate::wire::text::printable;
 
+/// Only so many of the latest changes are looked at for clocks. An older one is in nobody's way.
+const MAX_CLOCKS: usize = 300;
+
 /// In the order of the list, so that what changes all the time never pushes the rest out of view.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
@@ -141,18 +144,21 @@ fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>,
         all.retain(|(var, _)| unset.contains(var));
     }
     all.iter().for_each(|(var, _)| _ = unset.remove(var));
-    let standing = |var| match () {
-        _ if notebook.is_pinned(var) => Standing::Pinned,
-        _ if notebook.is_muted(var) => Standing::Muted,
-        _ if is_clock(digest, history, var, end) => Standing::Clock,
+    all.extend(unset.into_iter().map(|var| (var, None)));
+    all.sort_unstable_by_key(|&(var, last)| (Reverse(last), var.kind != VarKind::Varbit, var.id));
+    let standing = |at, var| match notebook.notes().get(&var) {
+        Some(note) if note.pinned => Standing::Pinned,
+        Some(note) if note.muted => Standing::Muted,
+        _ if at < MAX_CLOCKS && is_clock(digest, history, var, end) => Standing::Clock,
         _ => Standing::Plain,
     };
-    let all = all.into_iter().chain(unset.into_iter().map(|var| (var, None)));
-    let mut listed: Vec<_> = all.map(|(var, last)| (standing(var), last, var)).collect();
-    listed.sort_unstable_by_key(|&(standing, last, var)| match choice.by_id {
-        true => (standing.min(Standing::Plain), Reverse(None), false, var),
-        false => (standing, Reverse(last.filter(|_| standing == Standing::Plain)), var.kind != VarKind::Varbit, var),
-    });
+    let mut listed: Vec<_> =
+        all.into_iter().enumerate().map(|(at, (var, last))| (standing(at, var), last, var)).collect();
+    match choice.by_id {
+        true => listed.sort_unstable_by_key(|&(standing, _, var)| (standing != Standing::Pinned, var)),
+        // Only the plain ones go by time. The others hold still.
+        false => listed.sort_by_key(|&(standing, _, var)| (standing, (standing != Standing::Plain).then_some(var))),
+    }
     listed
 }
 

@@ -1,5 +1,7 @@
 //! A quick look at a line, for passes over a whole capture.
 
+mod compact;
+
 use std::borrow::Cow;
 
 use serde::Deserialize;
@@ -44,7 +46,7 @@ pub struct ChangeGlance<'a> {
 
 impl<'a> Glance<'a> {
     pub fn parse(line: &'a str) -> serde_json::Result<Self> {
-        serde_json::from_str(line).map(|glance| Self { line, ..glance })
+        compact::parse(line).map_or_else(|| serde_json::from_str(line).map(|glance| Self { line, ..glance }), Ok)
     }
 
     pub fn is_packet(&self) -> bool {
