@@ -17,7 +17,6 @@ use super::input::Input;
 use super::model::Model;
 use super::screens::{Request, Screens, Tab};
 use super::{Export, Options, Redecode, Selection, look, panels};
-use crate::analysis::filter::Filter;
 use crate::analysis::glossary::Glossary;
 use crate::analysis::notebook::Notebook;
 
@@ -215,7 +214,7 @@ impl App {
             }
             Reply::Chosen(Choice::Export(selection)) => self.export(selection)?,
             Reply::Answer(Question::Filter, text) => self.grant(Request::Filter(text))?,
-            Reply::Answer(Question::Search, text) => self.screens.records.search(model, Filter::search(&text)),
+            Reply::Answer(Question::Search, text) => self.screens.records.search(model, text),
             Reply::Answer(Question::GoTo, place) => model.reveal_seq(model.marks.resolve(&place)?),
             Reply::Answer(Question::Note(seq), note) => {
                 model.marks.set(seq).note = note;

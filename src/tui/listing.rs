@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use crate::analysis::describe::summary;
 use crate::analysis::filter::Filter;
+use crate::analysis::glossary::Glossary;
 use crate::capture::{Index, Lines, Row};
+use crate::record::Glance;
 
 /// How many rows are tested between two looks at the clock.
 const BATCH: Row = 256;
@@ -23,8 +26,26 @@ pub struct Listing {
     search: Option<Search>,
 }
 
+pub enum Wanted {
+    Match(Filter),
+    /// Also where only the summary has the text, as with names from the cache and packed chat.
+    Text(Filter),
+}
+
+impl Wanted {
+    fn is_in(&self, line: &str, glossary: &Glossary) -> bool {
+        Glance::parse(line).is_ok_and(|record| match self {
+            Self::Match(filter) => filter.matches(&record),
+            Self::Text(search) => {
+                let has_it = |text: String| text.to_lowercase().contains(&search.text().to_lowercase());
+                search.matches(&record) || summary(&record, glossary).is_ok_and(|summary| has_it(summary.text))
+            }
+        })
+    }
+}
+
 struct Search {
-    wanted: Filter,
+    wanted: Wanted,
     forward: bool,
     /// What is still to be searched, the next part last.
     parts: Vec<Range<Row>>,
@@ -73,7 +94,7 @@ impl Listing {
     }
 
     /// Looks for the nearest match after or before the selected record, and goes on from the other end.
-    pub fn search(&mut self, index: &Index, wanted: Filter, forward: bool, if_none: String) {
+    pub fn search(&mut self, index: &Index, wanted: Wanted, forward: bool, if_none: String) {
         let from = self.selected(index).map_or(0, |row| row + Row::from(forward));
         let (before, after) = (0..from, from..index.rows());
         let parts = if forward { vec![before, after] } else { vec![after, before] };
@@ -91,7 +112,7 @@ impl Listing {
     }
 
     /// Does a little of the filtering or the search. A search that ends empty-handed gives its message.
-    pub fn work(&mut self, index: &Index) -> Result<Option<String>> {
+    pub fn work(&mut self, index: &Index, glossary: &Glossary) -> Result<Option<String>> {
         if let Some(filter) = self.filter.as_ref().filter(|_| self.tested < index.rows()) {
             let rows = self.tested..index.rows().min(self.tested + BATCH);
             self.tested = rows.end;
@@ -102,8 +123,7 @@ impl Listing {
         }
         let Some(search) = &mut self.search else { return Ok(None) };
         let Some(part) = search.parts.pop() else { return Ok(self.search.take().map(|search| search.if_none)) };
-        // Going backwards, each batch starts with a seek, so they are made larger.
-        let size = (part.end - part.start).min(if search.forward { BATCH } else { 4 * BATCH });
+        let size = (part.end - part.start).min(BATCH / 4);
         let (batch, rest) = match search.forward {
             true => (part.start..part.start + size, part.start + size..part.end),
             false => (part.end - size..part.end, part.start..part.end - size),
@@ -112,7 +132,7 @@ impl Listing {
         let mut found = Vec::new();
         index.each_line(&mut self.lines, batch, |row, line| {
             let is_listed = || self.filter.is_none() || self.matches.binary_search(&row).is_ok();
-            found.extend((is_listed() && search.wanted.matches_line(line)).then_some(row));
+            found.extend((is_listed() && search.wanted.is_in(line, glossary)).then_some(row));
         })?;
         if let Some(&row) = if search.forward { found.first() } else { found.last() } {
             self.select(row);

@@ -99,7 +99,7 @@ impl Model {
             {
                 self.take_over();
             }
-            if let Some(failure) = self.listing.work(&self.digest.index)? {
+            if let Some(failure) = self.listing.work(&self.digest.index, &self.digest.glossary)? {
                 self.say(failure);
             }
         }

@@ -133,6 +133,17 @@ fn fields_and_bytes_select_each_other_and_uncovered_bytes_stand_out() {
 }
 
 #[test]
+fn a_search_finds_what_the_list_shows_in_both_directions() {
+    let story = Story::whole();
+    let mut user = User::viewing(&story, SMALL);
+    shows(selected(&user.press("/548:12\n")), "SHOP");
+    shows(selected(&user.press("/say\n")), "The cook asks");
+    shows(selected(&user.press("n")), "Bye");
+    shows(selected(&user.press("NN")), "finding");
+    shows(&user.press("/nowhere\n"), "No listed record holds");
+}
+
+#[test]
 fn a_js5_request_and_its_response_lead_to_each_other() {
     let story = Story::whole();
     let mut user = User::viewing(&story, SMALL);

@@ -140,9 +140,9 @@ impl Filter {
     }
 
     /// The records that hold this text, or the bytes that it spells in hex.
-    pub fn search(text: &str) -> Self {
+    pub fn search(text: &str, glossary: &Glossary) -> Self {
         let expr = Expr::Test(Key::Any, Test::Contains(Literal::new(text, None)));
-        Self { text: text.to_owned(), expr, varbits: Arc::default() }
+        Self { text: text.to_owned(), expr, varbits: glossary.varbits.clone() }
     }
 
     pub fn text(&self) -> &str {

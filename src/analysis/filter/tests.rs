@@ -70,9 +70,10 @@ fn filters_pick_the_records_that_they_describe() {
 
 #[test]
 fn a_search_finds_text_and_hex() {
-    assert_eq!(matching(&Filter::search("too LONG")), [6]);
-    assert_eq!(matching(&Filter::search("09 27")), [2]);
-    assert_eq!(matching(&Filter::search("Hi")), [4]);
+    assert_eq!(matching(&Filter::search("too LONG", &glossary())), [6]);
+    assert_eq!(matching(&Filter::search("09 27", &glossary())), [2]);
+    assert_eq!(matching(&Filter::search("Hi", &glossary())), [4]);
+    assert_eq!(matching(&Filter::search("cook_prog", &glossary())), [3]);
 }
 
 #[test]

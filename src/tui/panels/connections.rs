@@ -32,7 +32,8 @@ pub fn draw(stats: &Stats, area: Rect, buffer: &mut Buffer) {
     let inner = look::frame("Connections", &footnote, false, area, buffer);
     let lines = latest(stats, MAX_LINES).into_iter().map(|(&conn, it)| {
         let (dot, style) = if it.closed { ('○', look::FAINT) } else { ('●', look::PLAIN) };
-        let packets = if it.packets > 0 { format!(", {}", count(it.packets, "packet")) } else { String::new() };
+        let packets =
+            if it.packets > 0 && !it.closed { format!(", {}", count(it.packets, "packet")) } else { String::new() };
         Line::styled(format!(" {dot} {}{packets}", words(conn, it)), style)
     });
     look::put_all(lines, inner, buffer);

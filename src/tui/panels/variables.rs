@@ -94,25 +94,30 @@ impl Variables {
             return look::prose(Line::styled(why, FAINT), inner, buffer);
         }
         let shows_time = inner.width >= 64;
-        let (value_width, note_width) = if shows_time { (26, 10) } else { (16, 5) };
-        let label_width = usize::from(inner.width).saturating_sub(value_width + note_width + 5);
+        let (value_width, note_width) = if shows_time { (26, 10) } else { (15, 0) };
+        let label_width =
+            usize::from(inner.width).saturating_sub(value_width + note_width + if shows_time { 5 } else { 3 });
         let label_of = |var| label(var, &digest.glossary);
         let mut line = |at: usize| {
             let (standing, last, var) = self.listed[at];
             let change = last.and_then(|row| digest.entry(var, row));
             let new = change.as_ref().map_or_else(|| digest.value(model.player, var, end), |change| change.new.clone());
-            let (new, old) =
-                (look::cut(&new.to_string(), value_width), change.as_ref().map(|it| format!("{} → ", it.old)));
-            let spare = value_width - new.chars().count();
-            let old = old.filter(|old| old.chars().count() <= spare).unwrap_or_default();
-            // The arrows line up, as far as the values let them.
-            let room = (value_width / 2 + 1).max(old.chars().count()).min(spare);
             let note = match (standing, &change) {
                 (Standing::Muted, _) => "muted".into(),
                 (Standing::Clock, _) => "clock".into(),
                 (_, Some(change)) if shows_time => look::time(change.time_us),
                 _ => String::new(),
             };
+            // With no column for it, the note takes the old value's place.
+            let (old, note) = match shows_time || note.is_empty() {
+                true => (change.as_ref().map(|it| format!("{} → ", it.old)), format!(" {note:>note_width$}")),
+                false => (Some(note + " "), String::new()),
+            };
+            let new = look::cut(&new.to_string(), value_width);
+            let spare = value_width - new.chars().count();
+            let old = old.filter(|old| old.chars().count() <= spare).unwrap_or_default();
+            // The arrows line up, as far as the values let them.
+            let room = (value_width / 2 + 1).max(old.chars().count()).min(spare);
             let is_fresh =
                 last.is_some_and(|row| digest.index.time_ms(row).saturating_add(2000) > digest.index.time_ms(end - 1));
             let (label_style, value_style) = match standing {
@@ -124,7 +129,7 @@ impl Variables {
                 Span::styled(look::cell(&label_of(var), label_width), label_style),
                 Span::styled(format!(" {old:>room$}"), FAINT),
                 Span::styled(look::cell(&new, value_width - room), value_style),
-                Span::styled(format!(" {note:>note_width$}"), FAINT),
+                Span::styled(note, FAINT),
             ])
         };
         match focused {

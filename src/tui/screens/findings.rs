@@ -13,6 +13,7 @@ use crate::record::{Body, Finding, Record};
 use crate::tui::cursor::Cursor;
 use crate::tui::dialogs::{Dialog, Menu};
 use crate::tui::input::Input;
+use crate::tui::listing::Wanted;
 use crate::tui::look;
 use crate::tui::model::Model;
 use crate::tui::panels::finding::FindingText;
@@ -52,7 +53,7 @@ pub fn seek_cause(model: &mut Model, record: &Record) -> Option<Request> {
         model.listing.set_filter(None);
         model.listing.search(
             &model.digest.index,
-            wanted,
+            Wanted::Match(wanted),
             false,
             "What this finding is about has no record of its own.".into(),
         );

@@ -119,7 +119,7 @@ impl Hunt {
                 buffer,
             );
         }
-        let (change_width, why_width) = (17, 29.min(usize::from(inner.width) / 3));
+        let (change_width, why_width) = (usize::from(inner.width) / 4, 29.min(usize::from(inner.width) / 3));
         let label_width = usize::from(inner.width).saturating_sub(change_width + why_width + 7);
         let titles = format!("  # {:<label_width$} {:<change_width$} why", "variable", "change");
         let inner = look::under_titles(&titles, inner, buffer);

@@ -12,6 +12,7 @@ use crate::capture::Row;
 use crate::record::{Body, Glance, Record, VarKind};
 use crate::tui::dialogs::{Dialog, Menu, Question};
 use crate::tui::input::Input;
+use crate::tui::listing::Wanted;
 use crate::tui::look;
 use crate::tui::model::Model;
 use crate::tui::panels::bytes::{self, Bytes};
@@ -39,7 +40,7 @@ pub struct Records {
     finding: FindingText,
     variables: Variables,
     shown: Option<Shown>,
-    searched: Option<Filter>,
+    searched: Option<String>,
 }
 
 /// The selected record, read in full.
@@ -106,17 +107,16 @@ impl Shown {
 }
 
 impl Records {
-    pub fn search(&mut self, model: &mut Model, wanted: Filter) {
-        if !wanted.text().is_empty() {
-            self.searched = Some(wanted);
-        }
+    /// No text repeats the last search.
+    pub fn search(&mut self, model: &mut Model, text: String) {
+        self.searched = Some(text).filter(|text| !text.is_empty()).or(self.searched.take());
         self.search_on(model, true);
     }
 
     fn search_on(&self, model: &mut Model, forward: bool) {
-        let Some(wanted) = self.searched.clone() else { return model.say("Press / to search.") };
-        let if_none = format!("No listed record holds \"{}\".", wanted.text());
-        model.listing.search(&model.digest.index, wanted, forward, if_none);
+        let Some(text) = &self.searched else { return model.say("Press / to search.") };
+        let wanted = Wanted::Text(Filter::search(text, &model.digest.glossary));
+        model.listing.search(&model.digest.index, wanted, forward, format!("No listed record holds \"{text}\"."));
     }
 
     fn refresh(&mut self, model: &Model) {
