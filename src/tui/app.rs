@@ -70,7 +70,11 @@ impl App {
     /// Does a few milliseconds of what there is to do, and says whether the screen may have changed.
     pub fn work(&mut self) -> Result<bool> {
         let Some((task, thread)) = self.task.take_if(|(_, thread)| thread.is_finished()) else {
-            return self.model.work();
+            let changed = self.model.work()?;
+            if self.tabs.current == Tab::Findings && !self.model.is_busy() {
+                self.model.checker.start(&self.model.digest);
+            }
+            return Ok(changed);
         };
         let made = thread.join().unwrap_or_else(|_| Err(anyhow!("that failed through a bug in runetap")));
         let done = made.and_then(|path| {
@@ -87,14 +91,14 @@ impl App {
 
     /// Whether [`Self::work`] has more to do, even if the file does not grow.
     pub fn is_busy(&self) -> bool {
-        self.model.is_busy() || self.task.is_some()
+        self.model.is_busy() || self.model.checker.is_running() || self.task.is_some()
     }
 
     /// How long to wait for an event before calling [`Self::work`] again.
     pub fn patience(&self) -> Duration {
         Duration::from_millis(match () {
             _ if self.model.is_busy() => 0,
-            _ if self.task.is_some() => 50,
+            _ if self.is_busy() => 50,
             _ if self.model.growing && self.source.welcome.is_none() => 100,
             _ => 1000,
         })

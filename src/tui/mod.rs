@@ -5,6 +5,7 @@
 
 mod app;
 mod bars;
+mod checker;
 mod cursor;
 mod dialogs;
 mod input;

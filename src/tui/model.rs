@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::checker::Checker;
 use super::listing::Listing;
 use crate::analysis::digest::Digest;
 use crate::analysis::filter::Filter;
@@ -30,6 +31,7 @@ pub struct Model {
     pub digest: Digest,
     pub listing: Listing,
     pub marks: Marks,
+    pub checker: Checker,
     /// Whose variables are shown. `None` is whoever logged in last.
     pub player: Option<u32>,
     pub message: Option<Message>,
@@ -50,6 +52,7 @@ impl Model {
             listing: Listing::new(&digest.index, live)?,
             marks: Marks::of(digest.index.capture())?,
             digest,
+            checker: Checker::default(),
             player: None,
             message: None,
             version: 0,
@@ -103,7 +106,7 @@ impl Model {
                 self.say(failure);
             }
         }
-        Ok(was_busy || self.digest.index.rows() != rows)
+        Ok(self.checker.collect() || was_busy || self.digest.index.rows() != rows)
     }
 
     fn read(&mut self) -> Result<()> {

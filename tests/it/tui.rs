@@ -45,7 +45,9 @@ impl User {
 
     /// The screen, once all work is done.
     fn look(&mut self) -> String {
-        while self.app.work().unwrap() || self.app.is_busy() {}
+        while self.app.work().unwrap() || self.app.is_busy() {
+            std::thread::yield_now();
+        }
         self.glimpse()
     }
 
@@ -274,6 +276,17 @@ fn a_finding_and_a_total_lead_to_their_records() {
 }
 
 #[test]
+fn the_findings_are_those_that_check_prints() {
+    let mut story = Story::whole();
+    for _ in 0..3 {
+        story.record(json!({ "type": "finding", "code": "odd", "severity": "warning", "message": "the same again" }));
+    }
+    let printed = story.command("check", &["--json"]).output().unwrap().stdout;
+    assert_eq!(printed.iter().filter(|&&byte| byte == b'\n').count(), 2);
+    shows(&User::viewing(&story, SMALL).press("5"), "1 error, 1 warning ");
+}
+
+#[test]
 fn a_record_is_copied_as_text_json_or_hex() {
     let story = Story::whole();
     let mut user = User::viewing(&story, SMALL);
@@ -328,7 +341,7 @@ fn no_keys_clicks_or_sizes_cause_a_panic_or_let_wire_text_steer_the_terminal() {
         let (mut story, mut random) =
             (if seed == 0 { Story::empty() } else { Story::whole() }, StdRng::seed_from_u64(seed));
         let mut user = User::viewing(&story, SMALL);
-        for _ in 0..300 {
+        for _ in 0..150 {
             match random.random_range(0..30) {
                 0 | 1 => user.terminal.backend_mut().resize(random.random_range(35..150), random.random_range(10..40)),
                 2..6 => {

@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use super::{Hints, Request, Screen, Tab};
 use crate::analysis::describe::count;
 use crate::analysis::filter::Filter;
-use crate::record::{Body, Finding, Record};
+use crate::record::{Body, Finding, Record, Severity};
 use crate::tui::cursor::Cursor;
 use crate::tui::dialogs::{Dialog, Menu};
 use crate::tui::input::Input;
@@ -27,7 +27,7 @@ pub struct Findings {
 }
 
 fn gravest_first(model: &Model) -> Vec<(&Record, &Finding)> {
-    let records = model.digest.stats.findings.iter();
+    let records = model.checker.findings(&model.digest).iter();
     let mut all: Vec<_> = records
         .filter_map(|record| if let Body::Finding(it) = &record.body { Some((record, it)) } else { None })
         .collect();
@@ -65,19 +65,18 @@ impl Screen for Findings {
     fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
         let all = gravest_first(model);
         if all.is_empty() {
-            let words = "\nNothing wrong has been seen. `runetap check` also looks at a capture with hindsight.";
+            let words = if model.checker.is_running() { "\nChecking…" } else { "\nNothing is wrong." };
             return look::prose(words, look::frame("Findings", "", true, area, buffer), buffer);
         }
         let height = (all.len() + 2).min(usize::from(area.height) * 2 / 5) as u16;
         let [list, text] = Layout::vertical([Length(height), Fill(1)]).areas(area);
-        let totals = model.digest.stats.severities.iter().map(|(severity, &number)| count(number, severity.as_str()));
-        let inner = look::frame(
-            "Findings",
-            &totals.collect::<Vec<_>>().join(", ").replace("infos", "info"),
-            !self.reading,
-            list,
-            buffer,
-        );
+        let total = |same: &[(_, &Finding)]| match same[0].1.severity {
+            Severity::Info => count(same.len(), "note"),
+            severity => count(same.len(), severity.as_str()),
+        };
+        let totals: Vec<_> = all.chunk_by(|(_, a), (_, b)| a.severity == b.severity).map(total).collect();
+        let title = if model.checker.is_running() { "Findings, being checked with hindsight" } else { "Findings" };
+        let inner = look::frame(title, &totals.join(", "), !self.reading, list, buffer);
         self.cursor.draw(all.len(), !self.reading, inner, buffer, |at| {
             let (record, finding) = all[at];
             Line::from(vec![
