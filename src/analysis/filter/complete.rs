@@ -46,7 +46,7 @@ pub fn complete(text: &str, glossary: &Glossary) -> Completion {
         }
         Expected::Joiner => vec!["and", "or"],
     };
-    let typed = text[start..].as_bytes();
+    let typed = &text.as_bytes()[start..];
     let place = |word: &str| match typed.len() {
         0 => Some(0),
         length => word.as_bytes().windows(length).position(|part| part.eq_ignore_ascii_case(typed)),

@@ -132,7 +132,10 @@ impl Filter {
         match Self::parse(text, glossary) {
             Err(error) if error.unknown_word => {
                 let mut glossary = glossary.clone();
-                capture.scan_with_void(|record| Ok(ControlFlow::Continue(glossary.learn_words(record))))?;
+                capture.scan_with_void(|record| {
+                    glossary.learn_words(record);
+                    Ok(ControlFlow::Continue(()))
+                })?;
                 Ok(Self::parse(text, &glossary)?)
             }
             parsed => Ok(parsed?),
