@@ -87,7 +87,10 @@ impl Capture {
         while let Some(line) = lines.next_line(true)? {
             let flow = match Glance::parse(line.text) {
                 Ok(glance) => each(&glance),
-                Err(_) if !line.ended => Ok(ControlFlow::Break(self.torn.store(true, Ordering::Relaxed))),
+                Err(_) if !line.ended => {
+                    self.torn.store(true, Ordering::Relaxed);
+                    break;
+                }
                 Err(error) => Err(error.into()),
             };
             match flow {
@@ -129,7 +132,10 @@ impl Capture {
     /// All of [`Self::each_record`] in memory.
     pub fn records(&self) -> Result<Vec<Record>> {
         let mut all = Vec::new();
-        self.each_record(|record| Ok(all.push(record)))?;
+        self.each_record(|record| {
+            all.push(record);
+            Ok(())
+        })?;
         Ok(all)
     }
 

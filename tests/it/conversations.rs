@@ -313,7 +313,7 @@ fn a_reconnect_keeps_the_variables_while_the_old_socket_still_sends_and_a_fresh_
         ..LogIn::default()
     };
     let (mut old, mut new) = (Talk::world("osrs-235"), Talk::new(Protocol::builtin("osrs-235").unwrap(), again));
-    (0..12).for_each(|_| drop((old.varp(1, 10), new.varp(2, 20))));
+    (0..12).for_each(|_| _ = (old.varp(1, 10), new.varp(2, 20)));
     let late = old.varp(3, 30).turns.pop().unwrap();
     let mut decoder = Decoder::new(Arc::new(settings()));
     let play = |decoder: &mut Decoder, turns: &Turns| {

@@ -116,11 +116,12 @@ impl LoginFlow {
     fn greeting(&mut self, io: &mut Io<impl Sink>) -> Step {
         let layout = self.attempt.as_ref()?.protocol.layout("login_greeting")?;
         let greeting = layout.decode(io.inboxes[Side::Server].unread().get(1..)?);
-        greeting.mismatch.is_none().then(|| {
-            io.inboxes[Side::Server].consume(1 + greeting.used);
-            self.owes_greeting = false;
-            Ok(())
-        })
+        if greeting.mismatch.is_some() {
+            return None;
+        }
+        io.inboxes[Side::Server].consume(1 + greeting.used);
+        self.owes_greeting = false;
+        Some(Ok(()))
     }
 
     fn client_reply(&mut self, length: usize, spent: u64, io: &mut Io<impl Sink>) -> Step {
