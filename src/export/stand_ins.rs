@@ -201,6 +201,11 @@ impl StandIns {
         self.texts.replace(bytes, &folded(bytes), is_word).or(numbers)
     }
 
+        /// Whether the bytes spell a name that is too long to be there by chance.
+    pub(super) fn names_someone(&self, bytes: &[u8]) -> bool {
+        self.texts.replace(bytes, &folded(bytes), |_| false).is_some()
+    }
+
     pub(super) fn unpacked(&self, hex: &str) -> Option<String> {
         self.huffman.as_ref()?.decode(&const_hex::decode(hex).ok()?)
     }

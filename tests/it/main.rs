@@ -2,11 +2,14 @@
 mod cache;
 mod client;
 mod conversations;
+mod diff;
+mod export;
 mod keys;
 mod osrs;
 mod pcap;
 mod proxy;
 mod pty;
+mod replay;
 mod rs2;
 mod show;
 mod story;

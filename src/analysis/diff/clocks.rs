@@ -14,8 +14,10 @@ use crate::wire::Side;
 /// Enough beats to judge by.
 const MAX_GAPS: usize = 64;
 const MIN_BEAT_US: u64 = 5_000;
-/// The gaps needed of a counter, and of a variable whose steps vary.
-const MIN_GAPS: [usize; 2] = [3, 6];
+/// The gaps needed of a counter, and by what part of the beat they may stray. A variable whose steps vary needs more
+/// and steadier ones.
+const COUNTER: (usize, u64) = (3, 2);
+const WANDERER: (usize, u64) = (6, 4);
 
 #[derive(Default)]
 pub struct Clocks {
@@ -39,31 +41,35 @@ struct Track {
     gaps: Vec<u64>,
     /// Of the gaps, those in which the player did nothing.
     unasked: usize,
-    /// Its first step, and how many went another distance that way, went back, and there were in all.
-    step: i64,
-    uneven: usize,
-    back: usize,
-    steps: usize,
+    /// The first values, one more than there are gaps, and how many there were in all.
+    values: Vec<i64>,
+    changes: usize,
 }
 
 impl Track {
-    /// It may wrap around now and then.
+    /// Whether most of its steps are the same. It may wrap around or catch up now and then.
     fn counts(&self) -> bool {
-        self.uneven == 0 && self.back * 4 <= self.steps + 3
+        let mut steps: Vec<_> = self.values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect();
+        steps.sort_unstable();
+        steps.chunk_by(|a, b| a == b).any(|same| same.len() * 4 >= steps.len() * 3)
     }
 
     fn ticks(&self, connection: &Connection) -> bool {
-        let mut gaps = self.gaps.clone();
+        let ((needed, part), mut gaps) = (if self.counts() { COUNTER } else { WANDERER }, self.gaps.clone());
         gaps.sort_unstable();
         let beat = gaps.get(gaps.len() / 2).copied().unwrap_or(0);
-        let steady = gaps.iter().filter(|gap| gap.abs_diff(beat) <= beat / 2).count();
-        let silence =
-            (self.first_us.saturating_sub(connection.first_us)).max(connection.last_us.saturating_sub(self.last_us));
-        gaps.len() >= MIN_GAPS[usize::from(!self.counts())]
+        let steady = gaps.iter().filter(|gap| gap.abs_diff(beat) <= beat / part).count();
+        let before = self.first_us.saturating_sub(connection.first_us);
+        gaps.len() >= needed
             && beat >= MIN_BEAT_US
             && steady * 3 >= gaps.len() * 2
             && self.unasked * 3 >= gaps.len()
-            && silence / 3 < beat
+            && before.max(connection.last_us.saturating_sub(self.last_us)) / 3 < beat
+    }
+
+    /// Time does not run the same twice but for one value. That is a change.
+    fn differs_once(&self, other: &Self) -> bool {
+        self.changes == other.changes && self.values.iter().zip(&other.values).filter(|(a, b)| a != b).count() == 1
     }
 }
 
@@ -74,34 +80,25 @@ impl Clocks {
         connection.last_us = now;
         connection.actions += u64::from(packet.from == Some(Side::Client) && def.is_none_or(|def| !def.volatile));
         each_step(packet, varbits, |step| {
-            let (Reading::Number(old), Reading::Number(new)) = (step.old, step.new) else { return };
-            let (is_first, distance) = (!self.tracks.contains_key(&(step.var, conn)), new.wrapping_sub(old));
+            let Reading::Number(new) = step.new else { return };
             let track = self.tracks.entry((step.var, conn)).or_insert(Track { first_us: now, ..Track::default() });
-            if !is_first {
-                if track.gaps.len() < MAX_GAPS {
-                    track.gaps.push(now.saturating_sub(track.last_us));
-                    track.unasked += usize::from(track.actions == connection.actions);
-                }
-                track.step = if track.steps == 0 { distance } else { track.step };
-                track.steps += 1;
-                track.back += usize::from(distance.signum() != track.step.signum());
-                track.uneven += usize::from(distance.signum() == track.step.signum() && distance != track.step);
+            if (1..=MAX_GAPS).contains(&track.changes) {
+                track.gaps.push(now.saturating_sub(track.last_us));
+                track.unasked += usize::from(track.actions == connection.actions);
             }
+            track.values.extend((track.changes <= MAX_GAPS).then_some(new));
+            track.changes += 1;
             (track.last_us, track.actions) = (now, connection.actions);
         });
     }
 
-    /// The clocks, less the counters that `other` counts differently. Varbits are named before their varp, whose
+    /// The clocks, less those in which `other` shows a change. Varbits are named before their varp, whose
     /// other bits then still count.
     pub fn found(&self, other: &Self, varbits: &Varbits) -> Vec<Var> {
         let ticking = self.tracks.iter().filter(|((_, conn), track)| track.ticks(&self.connections[conn]));
         let mut clocks: BTreeMap<_, _> = ticking.map(|(&(var, _), track)| (var, track)).collect();
-        for ((var, _), theirs) in other.tracks.iter().filter(|(_, track)| track.steps > 0) {
-            let agrees = |ours: &Track| {
-                theirs.counts()
-                    && (theirs.step == ours.step || (theirs.step < 0) != (ours.step < 0) && theirs.steps < 3)
-            };
-            if clocks.get(var).is_some_and(|ours| ours.counts() && !agrees(ours)) {
+        for ((var, _), theirs) in &other.tracks {
+            if clocks.get(var).is_some_and(|ours| ours.differs_once(theirs)) {
                 clocks.remove(var);
             }
         }
