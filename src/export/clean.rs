@@ -222,7 +222,8 @@ impl Cleaner {
             }
             Some((layout, decoded)) if def.blanket_privacy() < personal => {
                 let new = |span: &Span, value: &Value| self.packet_field(def, span, value, packet.redacted);
-                let bytes = rewritten(layout, payload, &decoded, new).map(|it| self.stand_ins.in_numbers(&it).unwrap_or(it));
+                let bytes =
+                    rewritten(layout, payload, &decoded, new).map(|it| self.stand_ins.in_numbers(&it).unwrap_or(it));
                 // A layout can fit by chance, and read a name as numbers.
                 bytes.filter(|bytes| def.role == Some(Role::Command) || !self.stand_ins.names_someone(bytes))
             }

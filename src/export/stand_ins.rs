@@ -201,7 +201,7 @@ impl StandIns {
         self.texts.replace(bytes, &folded(bytes), is_word).or(numbers)
     }
 
-        /// Whether the bytes spell a name that is too long to be there by chance.
+    /// Whether the bytes spell a name that is too long to be there by chance.
     pub(super) fn names_someone(&self, bytes: &[u8]) -> bool {
         self.texts.replace(bytes, &folded(bytes), |_| false).is_some()
     }

@@ -55,8 +55,10 @@ impl Drop for Link {
 
 /// Whether the server sends one of these in each tick. Only one kind is counted.
 pub fn is_tick(def: &PacketDef, protocol: &Protocol) -> bool {
-    let is_info =
-        |def: &PacketDef| def.decoder == Some(Stateful::PlayerInfo) || matches!(def.name.as_deref(), Some("PLAYER_INFO" | "PLAYER_UPDATE"));
+    let is_info = |def: &PacketDef| {
+        def.decoder == Some(Stateful::PlayerInfo)
+            || matches!(def.name.as_deref(), Some("PLAYER_INFO" | "PLAYER_UPDATE"))
+    };
     is_info(def) || def.role == Some(Role::TickEnd) && !protocol.tables[Side::Server].iter().any(is_info)
 }
 

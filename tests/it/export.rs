@@ -89,14 +89,20 @@ fn session(revision: &str, random: &mut StdRng) -> Talk {
             continue;
         }
         let by_layout = def.layout.as_ref().and_then(|layout| layout.encode(&filled(layout, json!({}), random)?).ok());
-        let mut unfit = [format!("{:~>32}\0", USER).as_bytes(), &base37::encode(USER).to_be_bytes()].concat();
+        let mut unfit =
+            [format!("{:032x} {USER}\0", random.random::<u128>()).as_bytes(), &base37::encode(USER).to_be_bytes()]
+                .concat();
         match def.strictest_privacy() {
             Some(Privacy::Secret) if def.layout.is_none() => unfit.extend(SECRET.bytes()),
             Some(Privacy::Personal) if def.layout.is_none() => unfit.extend(PERSONAL.bytes()),
             None if def.name.is_none() && from == Side::Client => unfit.extend(SECRET.bytes()),
             _ => {}
         }
-        for payload in by_layout.into_iter().chain([unfit]).filter(|payload| def.size.holds(payload.len())) {
+        for payload in by_layout
+            .into_iter()
+            .chain(def.sets.is_none().then_some(unfit))
+            .filter(|payload| def.size.holds(payload.len()))
+        {
             talk.send_payload(from, def.opcode, &payload);
         }
     }
