@@ -5,15 +5,13 @@ use std::cell::RefCell;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use super::stand_ins::{HOST, PACKED_TEXT, StandIns, TEXT};
+use super::stand_ins::{BLANK, HOST, PACKED_TEXT, StandIns, TEXT};
 use crate::capture::Context;
 use crate::protocol::layout::{Span, int_of, json_int};
 use crate::protocol::{Decoded, Layout, LoginKind, Meaning, PacketDef, Privacy, Protocol, Role, Size, Stateful};
 use crate::record::{Body, ConnId, Glance, Hex, Login, Open, Packet, Record};
 use crate::wire::{Side, base37, text};
 
-/// For a blanked text of any length, which would say something about the secret.
-const BLANK: &str = "***";
 /// A command's name is kept up to this length, or a user called `test` could not replay `::test`.
 const MAX_COMMAND_NAME: usize = 6;
 

@@ -194,7 +194,9 @@ impl Pass<'_> {
             return Ok(());
         }
         let mut record = glance.record()?;
-        let left_out = self.cleaner.clean(&mut record);
+        let def = definition(&self.cleaner.context, glance).filter(|_| glance.is_packet());
+        let is_clean = def.is_some_and(|def| self.cleaner.leaves_alone(glance, def));
+        let left_out = if is_clean { None } else { self.cleaner.clean(&mut record) };
         match &mut record.body {
             Body::Packet(_) if self.plan.is_partial => self.bridge(glance, is_kept)?,
             Body::Definitions(definitions) => {

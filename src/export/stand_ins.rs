@@ -15,6 +15,8 @@ use crate::wire::{base37, text};
 const USER: &str = "tapuser";
 const OTHER: &str = "tapother";
 pub(super) const TEXT: &str = "tapprivate";
+/// For a blanked text of any length, which would say something about the secret.
+pub(super) const BLANK: &str = "***";
 pub(super) const HOST: &str = "127.0.0.1";
 /// One character in any Huffman table, so that a server still passes the message on.
 pub(super) const PACKED_TEXT: &str = "0100000000";
@@ -237,7 +239,7 @@ fn is_break(bytes: &[u8], at: Option<usize>) -> bool {
 fn after_stand_in(text: &[u8]) -> Option<&[u8]> {
     let after =
         |word: &str| text.split_at_checked(word.len()).filter(|(it, _)| it.eq_ignore_ascii_case(word.as_bytes()));
-    let (_, rest) = [USER, OTHER, TEXT].into_iter().find_map(after)?;
+    let (_, rest) = [USER, OTHER, TEXT, BLANK].into_iter().find_map(after)?;
     Some(&rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..])
 }
 
@@ -294,6 +296,7 @@ mod tests {
     fn a_stand_in_matches_another_or_one_word_and_nothing_else() {
         let same = |a: &str, b: &str| same_but_for_stand_ins(a.as_bytes(), b.as_bytes());
         assert!(same("Hi tapuser1, a tapuser1 world", "Hi Tapother12, a test world"));
+        assert!(same("Change your *** now", "Change your password now"));
         assert!(!same("Hi tapuser1.", "Hi .") && !same("Hi tapuser1.", "Bye tapuser1.") && !same("tapuser1", "a b"));
     }
 }

@@ -17,7 +17,7 @@ use crate::vectors::{shared, tsv};
 type Response = (u8, u32, Vec<u8>);
 
 /// The JS5 responses of a recording's first connection, whose headers have `header` bytes.
-fn responses(case: &Path, header: usize) -> Vec<Response> {
+pub fn responses(case: &Path, header: usize) -> Vec<Response> {
     let connection =
         &serde_json::from_slice::<Value>(&fs::read(case.join("case.json")).unwrap()).unwrap()["connections"][0];
     let number = |value: &Value| value.as_u64().unwrap() as usize;
@@ -52,7 +52,7 @@ fn cache_751(varbit: Varbit) -> [Response; 3] {
     [(255, 255, container::pack(&master, Compression::None)), table, varbits]
 }
 
-fn flat_store(groups: &[Response]) -> TempDir {
+pub fn flat_store(groups: &[Response]) -> TempDir {
     let folder = tempdir().unwrap();
     for (archive, group, container) in groups {
         fs::create_dir_all(folder.path().join(archive.to_string())).unwrap();

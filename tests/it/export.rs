@@ -214,11 +214,10 @@ fn a_part_carries_the_state_before_it_and_only_the_varbits_that_it_holds() {
 
 #[test]
 fn packed_chat_is_cleaned_with_the_table_of_a_cache() {
-    let Some(cache) = support::shared("caches/osrs-239") else { return };
-    let Some(catalog) = runetap::cache::Store::open(&cache).ok().map(runetap::cache::Catalog::new).map(Arc::new) else {
-        return;
-    };
-    let Some(huffman) = catalog.huffman() else { return };
+    let Some(case) = support::shared("conformance/cases/osrs-1-play") else { return };
+    let store = crate::cache::flat_store(&crate::cache::responses(&case, 3));
+    let catalog = Arc::new(runetap::cache::Catalog::new(runetap::cache::Store::open(store.path()).unwrap()));
+    let huffman = catalog.huffman().unwrap();
     let (folder, mut talk) = (tempfile::tempdir().unwrap(), Talk::world("osrs-1"));
     talk.send(Side::Client, "MESSAGE_PUBLIC", json!({ "text": const_hex::encode(huffman.encode("I am Alice B!")) }));
     let options = ExportOptions { catalog: Some(catalog.clone()), ..Default::default() };
