@@ -172,12 +172,15 @@ impl<'a> Script<'a> {
     fn send(&mut self, recorded: ConnId, glance: &Glance) -> Result<()> {
         let Body::Packet(packet) = glance.record()?.body else { return Ok(()) };
         let def = self.wire.protocol.packet(Side::Client, packet.opcode);
-        let (def, payload) = match (def, &packet.payload) {
-            _ if packet.redacted => return Ok(self.skip("were blanked as secret", packet_name(glance))),
-            (_, None) => return Ok(self.skip("were left out of the export", packet_name(glance))),
-            (Some(def), Some(payload)) if def.size.holds(payload.len()) => (def, self.renamed(def, &packet, payload)),
-            _ => return Ok(self.skip("do not suit the revision", packet_name(glance))),
+        let sendable = match (def, &packet.payload) {
+            _ if packet.redacted => Err("were blanked as secret"),
+            (_, None) => Err("were left out of the export"),
+            (Some(def), Some(payload)) if def.size.holds(payload.len()) => {
+                Ok((def, self.renamed(def, &packet, payload)))
+            }
+            _ => Err("do not suit the revision"),
         };
+        let Ok((def, payload)) = sendable.inspect_err(|why| self.skip(why, packet_name(glance))) else { return Ok(()) };
         let (conn, is_action) = (self.playing[&recorded].conn, !def.volatile);
         self.keep_time(conn)?;
         if is_action {

@@ -238,7 +238,8 @@ impl<'a> Wire<'a> {
             *link.received.entry(kind_of(packet, set.as_ref())).or_default() += 1;
         }
         let ping = packet.fields.filter(|_| def.role == Some(Role::Ping))?;
-        Some(link.pings.push_back((serde_json::from_str(ping.get()).ok()?, Instant::now())))
+        link.pings.push_back((serde_json::from_str(ping.get()).ok()?, Instant::now()));
+        Some(())
     }
 
     pub fn finish(mut self) -> Result<()> {

@@ -80,7 +80,10 @@ fn read_rules(captures: &[&Capture], options: &DiffOptions) -> Result<Rules> {
     // Info packets have fields that no layout lists, which are worth a pass only if a rule names something unknown.
     read(&glossary).or_else(|_| {
         for capture in captures {
-            capture.scan(|record| Ok(std::ops::ControlFlow::Continue(glossary.learn_words(record))))?;
+            capture.scan(|record| {
+                glossary.learn_words(record);
+                Ok(std::ops::ControlFlow::Continue(()))
+            })?;
         }
         read(&glossary)
     })
