@@ -2,8 +2,10 @@
 mod cache;
 mod client;
 mod conversations;
+mod desync;
 mod diff;
 mod export;
+mod field_reports;
 mod keys;
 mod osrs;
 mod pcap;

@@ -12,6 +12,6 @@ mod shape;
 mod words;
 
 pub use history::{History, Seen, WINDOW_PACKETS};
-pub use search::{Candidate, Effort, MAX_STEPS, Scene, Verdict};
+pub use search::{Candidate, Effort, Scene, Verdict};
 pub use shape::{Cut, FaultyWriter, Habits, Shape};
-pub use words::{Symptom, Wording, label, revision_lines};
+pub use words::{Symptom, Wording, label};

@@ -13,6 +13,8 @@ pub const ANY_FAULT: f32 = 9.0;
 pub const KNOWN_FAULT: f32 = 4.0;
 /// The cost of an opcode that a complete table lacks being a real packet all the same.
 const ADDED_OPCODE: f32 = 12.0;
+/// About how many opcodes a sender could use that its table lacks.
+const UNKNOWN_OPCODES: f32 = 150.0;
 /// How many random payloads fit a layout of no fixed size.
 const CHANCE_FIT: f32 = 0.3;
 /// A payload is compared with this many earlier ones of its opcode, in this many bytes.
@@ -45,6 +47,8 @@ pub struct Odds<'a> {
     /// The chance that an opcode is a new one, and how many of the table's are unused.
     novelty: f32,
     unused: f32,
+    /// The chance that it is a new one which the table lacks.
+    strangeness: f32,
     /// The share of this sender's payloads that do not fit their layouts.
     misfits: f32,
     slots: Slots,
@@ -62,8 +66,11 @@ impl<'a> Odds<'a> {
         }
         let novelty = ((0.3 * used + 0.6 * rare + 1.0) / (packets + 2.0)).max(1.0 / 256.0);
         let unused = (scene.table.iter().count() as f32 - used).max(2.0);
+        let strangers = scene.history.counts().filter(|&(opcode, _)| scene.table.get(opcode).is_none()).count();
+        let strangeness = ((strangers as f32 + 0.25) / (packets + 2.0)).clamp(1.0 / 512.0, 0.5);
         let (window, slots) = Default::default();
-        let mut odds = Self { scene, isaac, byte_shares, window, packets, novelty, unused, misfits: 0.0, slots };
+        let mut odds =
+            Self { scene, isaac, byte_shares, window, packets, novelty, unused, strangeness, misfits: 0.0, slots };
         let (mut tried, mut misfits) = (2.0, 0.3);
         for (age, packet) in scene.history.window().iter().rev().enumerate() {
             odds.window.entry(packet.opcode).or_default().push(*packet);
@@ -97,8 +104,8 @@ impl<'a> Odds<'a> {
         let if_new = match (self.scene.table.get(opcode).is_some(), self.scene.table.complete) {
             (true, true) => novelty / self.unused,
             (true, false) => novelty * 0.5 / self.unused,
-            (false, true) => (-ADDED_OPCODE).exp2() / 128.0,
-            (false, false) => novelty * 0.5 / 160.0,
+            (false, true) => (-ADDED_OPCODE).exp2() / UNKNOWN_OPCODES,
+            (false, false) => self.strangeness / UNKNOWN_OPCODES,
         };
         let if_used = 0.8 * (count - 0.5).max(0.0) / (self.packets + 1.0) + 0.2 * lately / 8.0;
         // A reader accepts a small opcode in two bytes, but no sender writes one so.
@@ -182,7 +189,8 @@ pub fn fault_cost(fault: Fault, size: Size) -> f32 {
             3 => 5.5,
             4 => 4.0,
             8 => 7.0,
-            bytes => 2.5 + 2.0 * (bytes as f32).log2(),
+            // A length that is sent is mostly computed, and so seldom far off.
+            bytes => 2.5 + 2.0 * (bytes as f32).log2() + if size.prefix_length() > 0 { 4.0 } else { 0.0 },
         },
         Fault::Size(..0) => 4.5,
         Fault::Size(bytes) => 3.5 + size_cost(bytes),

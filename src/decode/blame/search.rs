@@ -11,7 +11,7 @@ use crate::protocol::{PacketDef, Size, Table};
 use crate::record::Fault;
 
 /// One search weighs at most this many packets.
-pub const MAX_STEPS: usize = 200_000;
+const MAX_STEPS: usize = 200_000;
 /// Readings this many bits behind the best are dropped, and so are those beyond these many at one cursor and one offset.
 const BEAM_BITS: f32 = 32.0;
 const PER_CURSOR: usize = 6;

@@ -121,6 +121,11 @@ impl FaultyWriter {
         Self { from, seed, writer, habits: Habits::default(), next: None }
     }
 
+    /// How many ISAAC values have been used up.
+    pub fn spent(&self) -> u64 {
+        self.writer.spent
+    }
+
     /// Applies to the next packet.
     pub fn correct(&mut self, correction: Correction) {
         if let Fault::Isaac(isaac) = correction.fault {

@@ -35,7 +35,7 @@ pub fn label(table: &Table, opcode: u16) -> String {
 }
 
 /// What gives an opcode a size in a revision file.
-pub fn revision_lines(from: Side, opcode: u16, size: i32) -> String {
+fn revision_lines(from: Side, opcode: u16, size: i32) -> String {
     format!("[{from}]\n{opcode} = {{ size = {size} }}")
 }
 

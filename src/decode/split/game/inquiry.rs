@@ -2,9 +2,9 @@
 
 use super::secrecy;
 use super::stream::Stream;
-use crate::decode::blame::{Candidate, Effort, History, Scene, Symptom, Verdict, Wording};
+use crate::decode::blame::{Candidate, Effort, Symptom, Verdict, Wording};
 use crate::decode::framing::{Cursor, Keystream};
-use crate::decode::split::{Frame, Inbox, Io, Sink};
+use crate::decode::split::{Frame, Inbox, Io, Sink, cipher};
 use crate::protocol::Protocol;
 use crate::record::{Correction, Fault, Finding, Retract, Severity};
 
@@ -19,6 +19,8 @@ const ROUNDS_TO_GUESS: u8 = 3;
 const MAX_CORRECTIONS: usize = 256;
 /// With this many bytes of evidence, a reading that has not convinced is wrong.
 const AMPLE_EVIDENCE: u64 = 1024;
+/// The lead that it takes to switch ISAAC for one side.
+const OTHER_CIPHER_BITS: f32 = 32.0;
 
 pub struct Inquiry {
     symptom: Symptom,
@@ -29,8 +31,8 @@ pub struct Inquiry {
     due_us: Option<u64>,
     rounds: u8,
     searched_to: u64,
-    /// The packet of a guess that was reported.
-    guessed: Option<Option<u64>>,
+    /// The offset that the last reported guess blamed.
+    guessed: Option<u64>,
 }
 
 impl Inquiry {
@@ -119,7 +121,7 @@ impl Stream {
         self.keys = keys;
         if let Some(keys) = self.other_cipher(protocol, inbox, horizon, &verdict) {
             let finding = self.wording(protocol).map(|wording| wording.one_way_isaac(keys.is_on()));
-            self.report(finding.into_iter().collect(), io);
+            finding.into_iter().for_each(|finding| io.report(finding));
             let fault = Fault::Isaac(keys.is_on());
             self.keys = keys;
             self.resume(self.start, Correction { opcode: 0, fault, repeats: false }, io);
@@ -174,7 +176,7 @@ impl Stream {
 
     /// Unless an earlier guess has named the same packet.
     fn report(&mut self, findings: Vec<Finding>, io: &mut Io<impl Sink>) {
-        let blamed = findings.first().map(|first| first.offset);
+        let blamed = findings.first().and_then(|first| first.offset);
         if self.inquiry.as_mut().is_none_or(|inquiry| std::mem::replace(&mut inquiry.guessed, blamed) != blamed) {
             findings.into_iter().for_each(|finding| io.report(finding));
         }
@@ -187,10 +189,9 @@ impl Stream {
             return None;
         }
         let mut keys = if self.keys.is_on() { Keystream::off() } else { Keystream::new(self.seed, self.from) };
-        let other =
-            Scene { history: &History::default(), at: self.start, ..scene }.search(&mut keys, Effort::Glance(0));
-        (other.plain_holds && other.plain_bits > 16.0 + (verdict.plain_bits + verdict.lead().max(0.0)).max(0.0))
-            .then_some(keys)
+        let weigh = |keys: &mut Keystream| cipher::weigh(scene.table, keys, self.start, scene.bytes, None);
+        let (other, own) = (weigh(&mut keys), weigh(&mut self.keys.clone()));
+        (!other.refuted && other.bits > OTHER_CIPHER_BITS + own.bits.max(verdict.lead()).max(0.0)).then_some(keys)
     }
 
     fn correct(&mut self, protocol: &Protocol, verdict: &Verdict, best: &Candidate, io: &mut Io<impl Sink>) {

@@ -137,7 +137,7 @@ impl Stream {
                 return true;
             }
         }
-        let (payload, is_new) = (cut.unmasked(&mut self.keys, at, bytes), self.history.count(cut.opcode) == 0);
+        let payload = cut.unmasked(&mut self.keys, at, bytes);
         let mut def = def.map_or_else(|| Cow::Owned(PacketDef::unnamed(cut.opcode, shape.size)), Cow::Borrowed);
         if matches!(fault, Fault::MaskedFrom(_)) {
             // What is masked is nearly always a token.
@@ -150,7 +150,9 @@ impl Stream {
         }
         let review = self.review_in == 1;
         self.review_in = self.review_in.saturating_sub(1);
-        if is_new && self.review_in == 0 && searches && !self.keys.is_on() {
+        let mut latest = self.history.window().iter().rev().take(if review { GLANCE_PACKETS } else { 1 });
+        let has_news = latest.any(|packet| self.history.count(packet.opcode) == 1);
+        if has_news && self.review_in == 0 && searches && !self.keys.is_on() {
             self.review_in = REVIEW_AFTER;
         }
         if review && self.looks_wrong(protocol, inbox, self.at.offset, usize::from(REVIEW_AFTER) + GLANCE_PACKETS) {
