@@ -12,6 +12,6 @@ mod shape;
 mod words;
 
 pub use history::{History, Seen, WINDOW_PACKETS};
-pub use search::{Candidate, Effort, Scene, Verdict};
+pub use search::{Candidate, Effort, Scene, Verdict, can_repeat};
 pub use shape::{Cut, FaultyWriter, Habits, Shape};
 pub use words::{Symptom, Wording, label};

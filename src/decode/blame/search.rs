@@ -76,6 +76,8 @@ pub struct Verdict {
     /// The weight of the reading with no fault, and whether it gets to the end.
     pub plain_bits: f32,
     pub plain_holds: bool,
+    /// Its weight before its last packets, which may be garbage, pulled it down.
+    plain_peak: f32,
 }
 
 #[derive(Clone, Copy)]
@@ -100,6 +102,7 @@ struct Search<'a> {
     done: bool,
     ended: FxHashMap<(u64, Fault), Candidate>,
     plain: (f32, bool),
+    plain_peak: f32,
 }
 
 impl Scene<'_> {
@@ -123,7 +126,20 @@ impl Scene<'_> {
         let start = Path { at, bits: 0.0, first: None, recent: Recent::default(), sizes: [(u16::MAX, Fault::None); 4] };
         let (odds, frontier) = (Odds::new(self, keys.is_on()), BTreeMap::from([(at.offset, vec![start])]));
         let (ended, plain) = (FxHashMap::default(), (0.0, true));
-        Search { scene: self, effort, keys, odds, frontier, best_bits: 0.0, steps: 0, done: false, ended, plain }.run()
+        Search {
+            scene: self,
+            effort,
+            keys,
+            odds,
+            frontier,
+            best_bits: 0.0,
+            steps: 0,
+            done: false,
+            ended,
+            plain,
+            plain_peak: 0.0,
+        }
+        .run()
     }
 }
 
@@ -142,7 +158,8 @@ impl Search<'_> {
         candidates.truncate(MAX_CANDIDATES);
         let least = candidates.first().map_or(0.0, |best| best.bits - RIVAL_BITS);
         candidates.retain(|candidate| candidate.bits >= least);
-        let mut verdict = Verdict { candidates, plain_bits: self.plain.0, plain_holds: self.plain.1 };
+        let mut verdict =
+            Verdict { candidates, plain_bits: self.plain.0, plain_holds: self.plain.1, plain_peak: self.plain_peak };
         // Several faults of one packet add up to its blame.
         let mut ranked: Vec<_> =
             verdict.candidates.iter().map(|&one| (verdict.chance(|other| other.at == one.at), one)).collect();
@@ -181,7 +198,7 @@ impl Search<'_> {
     fn extend(&mut self, path: Path) {
         let (scene, bytes) = (self.scene, self.scene.from(path.at.offset));
         if path.first.is_none() {
-            self.plain.0 = path.bits;
+            (self.plain.0, self.plain_peak) = (path.bits, path.bits.max(self.plain_peak - 1.0));
         }
         let Some(opcode) = Shape::opcode(scene.table, self.keys, path.at, bytes, Fault::None) else {
             return self.end(path, Some(if scene.paused && bytes.is_empty() { ENDS_WHOLE } else { 0.0 }));
@@ -209,7 +226,7 @@ impl Search<'_> {
                 }
             }
             // A packet that was wrong once is likely to be wrong again, or else never.
-            (Some(_), Some(first)) if first.fault != Fault::PlainOpcode => {
+            (Some(_), Some(first)) if can_repeat(first.fault) => {
                 let sound = first.spared + self.odds.count_before(first.opcode, first.at).min(256);
                 let cost = |same: u32, other: u32| -((same as f32 + 0.3) / ((same + other) as f32 + 0.6)).log2();
                 let again = Path { first: Some(Candidate { again: first.again + 1, ..first }), ..path };
@@ -219,13 +236,14 @@ impl Search<'_> {
             }
             (Some(def), _) => {
                 self.step(path, opcode, habit, 0.0, false);
-                let known: Vec<_> = scene.history.faults_of(opcode.0).chain([Fault::None]).collect();
+                let known: Vec<_> =
+                    scene.history.faults_of(opcode.0).filter(|&it| can_repeat(it)).chain([Fault::None]).collect();
                 let new = faults(def, self.keys.is_on(), thorough).filter(|fault| may_assume && !known.contains(fault));
                 new.for_each(|fault| {
                     self.step(path, opcode, fault, ANY_FAULT + odds::fault_cost(fault, def.size), true)
                 });
                 for (nth, &fault) in known.iter().enumerate() {
-                    if fault != habit && fault != Fault::PlainOpcode && !known[..nth].contains(&fault) {
+                    if fault != habit && !known[..nth].contains(&fault) {
                         self.step(path, opcode, fault, KNOWN_FAULT, true);
                     }
                 }
@@ -282,6 +300,11 @@ impl Search<'_> {
     }
 }
 
+/// Whether a fault may be taken for a habit. With a cipher that stands still, any run of one byte would read as packets.
+pub fn can_repeat(fault: Fault) -> bool {
+    !matches!(fault, Fault::PlainOpcode | Fault::SkippedKeys(..0))
+}
+
 /// What could be wrong with a packet: the commonest faults, or all.
 fn faults(def: &PacketDef, isaac: bool, all: bool) -> impl Iterator<Item = Fault> {
     let (size, varies) = (def.size, def.size.prefix_length() > 0);
@@ -310,7 +333,11 @@ impl Verdict {
         let Some(best) = self.best() else { return false };
         // Unmasked payloads can look like packets, so only a flawless reading may overrule one that holds.
         let flawless = best.end.is_some() && best.assumed == 0;
-        if self.plain_holds { self.lead() >= if isaac || flawless { 12.0 } else { 96.0 } } else { self.lead() >= 6.0 }
+        if self.plain_holds {
+            self.lead() >= if isaac || flawless { 12.0 } else { 96.0 }
+        } else {
+            best.packets > 0 && best.bits >= self.plain_peak + 5.0
+        }
     }
 
     /// Whether all likely candidates frame the rest alike, so that more bytes would not tell them apart.

@@ -2,7 +2,7 @@
 
 use super::secrecy;
 use super::stream::Stream;
-use crate::decode::blame::{Candidate, Effort, Symptom, Verdict, Wording};
+use crate::decode::blame::{Candidate, Effort, Symptom, Verdict, Wording, can_repeat};
 use crate::decode::framing::{Cursor, Keystream};
 use crate::decode::split::{Frame, Inbox, Io, Sink, cipher};
 use crate::protocol::Protocol;
@@ -205,7 +205,7 @@ impl Stream {
         self.history.retract(at.offset);
         let always = best.spared == 0 && (best.again > 0 || self.history.last_had(opcode, fault));
         let repeats = protocol.packet(self.from, opcode).is_none()
-            || always && !is_wrap(fault) && !matches!(fault, Fault::None | Fault::PlainOpcode);
+            || always && !is_wrap(fault) && fault != Fault::None && can_repeat(fault);
         self.resume(at, Correction { opcode, fault, repeats }, io);
     }
 
