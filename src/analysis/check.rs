@@ -1,6 +1,7 @@
 //! A capture's findings: with hindsight added, repeats folded, and the most useful first.
 
 use std::collections::BTreeSet;
+use std::hash::Hash;
 use std::ops::ControlFlow;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use crate::capture::Capture;
 use crate::decode::Settings;
 use crate::import::decode_again;
 use crate::protocol::LoginKind;
-use crate::record::{Body, ConnId, Finding, Glance, Record, Retract, Severity, clock};
+use crate::record::{Body, ConnId, Finding, Glance, Record, Retract, clock};
 use crate::wire::Side;
 
 /// Further findings are counted with their like, or left out.
@@ -163,7 +164,7 @@ struct Repeats {
 }
 
 /// Equal for findings that call for the same change.
-fn likeness(finding: &Finding) -> (Severity, String, Option<Side>, Option<u16>, Option<u8>, Option<u32>, String) {
+fn likeness(finding: &Finding) -> impl Eq + Hash + use<> {
     let Finding { severity, from, opcode, archive, group, .. } = *finding;
     let is_time =
         |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains(':') && word.contains('.');
