@@ -37,6 +37,8 @@ pub struct Findings {
     /// Where in `found` each stream's findings about packets are, since a retraction can void them.
     of_stream: FxHashMap<(ConnId, Side), Vec<usize>>,
     void: BTreeSet<usize>,
+    /// When each connection was corrected. A finding of that moment had evidence enough.
+    corrected: BTreeSet<(Option<ConnId>, u64)>,
     /// The login of a lobby that let its player in, until a world login follows.
     lobby: Option<(Record, bool)>,
 }
@@ -46,7 +48,7 @@ pub fn check(capture: &Capture) -> Result<Vec<Record>> {
     let mut findings = Findings::default();
     capture.scan_with_void(|glance| Ok(findings.note(glance).map(ControlFlow::Continue)?))?;
     // Live, a finding cannot wait for all the evidence.
-    let hasty: BTreeSet<_> = findings.about_framing().filter_map(|(record, _)| record.conn).collect();
+    let hasty: BTreeSet<_> = findings.guesses().filter_map(|(record, _)| record.conn).collect();
     if !hasty.is_empty() && matches!(&*capture.header().source, "proxy" | "demo" | "replay") {
         let mut later = Findings::default();
         decode_again(capture, Settings::default(), |conn| hasty.contains(&conn), |glance| Ok(later.note(glance)?))?;
@@ -68,7 +70,10 @@ impl Findings {
         let record = Record { seq: glance.seq, time_us: glance.time_us, conn: glance.conn, body: Body::Other };
         match (body, &mut self.lobby) {
             (Body::Finding(finding), _) => self.add(record, finding),
-            (Body::Retract(retract), _) => self.retract(glance.conn.unwrap_or(0), retract),
+            (Body::Retract(retract), _) => {
+                self.corrected.extend(retract.correction.map(|_| (record.conn, record.time_us)));
+                self.retract(glance.conn.unwrap_or(0), retract);
+            }
             (Body::Login(login), lobby) => *lobby = (login.kind == LoginKind::Lobby).then_some((record, false)),
             (Body::LoginResponse(response), Some((login, admitted))) if login.conn == record.conn => {
                 *admitted = response.fresh
@@ -94,8 +99,9 @@ impl Findings {
         self.void.extend(of_packets.take_while(|&&at| self.found[at].1.offset >= Some(retract.offset)));
     }
 
-    fn about_framing(&self) -> impl Iterator<Item = &(Record, Finding)> {
-        self.found.iter().filter(|(_, finding)| is_about_framing(finding))
+    fn guesses(&self) -> impl Iterator<Item = &(Record, Finding)> {
+        let is_unsettled = |record: &Record| !self.corrected.contains(&(record.conn, record.time_us));
+        self.found.iter().filter(move |(record, finding)| is_about_framing(finding) && is_unsettled(record))
     }
 
     fn framing_of(&self, stream: (ConnId, Side)) -> Vec<usize> {

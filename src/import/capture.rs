@@ -87,8 +87,9 @@ impl Rebuilder {
                 (self.old.protocol(number), self.connections.get_mut(&number), glance.payload)
                 && let Some(writers) = &mut connection.writers
             {
-                let payload =
+                let mut payload =
                     const_hex::decode(payload).with_context(|| format!("record {} is damaged", glance.seq))?;
+                unblank(&mut payload, protocol.packet(from, opcode).and_then(|def| def.masked_from));
                 self.bytes.clear();
                 writers[from].write(&protocol.tables[from], opcode, &payload, &mut self.bytes);
                 connection.feed(decoder, time_us, from, &self.bytes);
@@ -166,6 +167,15 @@ impl Connection {
             }
         }
         Ok(())
+    }
+}
+
+/// Masked, the zeros of a blanked payload would be the bare keystream, which reads as a run of opcode 0.
+fn unblank(payload: &mut [u8], masked_from: Option<usize>) {
+    if let Some([text @ .., 0]) = masked_from.and_then(|from| payload.get_mut(from..))
+        && text.iter().all(|&byte| byte == 0)
+    {
+        text.fill(0xff);
     }
 }
 

@@ -339,3 +339,16 @@ fn each_fault_of_the_demo_gives_its_finding() {
         assert_eq!(findings(&found, "")[0].code, code, "{fault}");
     }
 }
+
+#[test]
+fn a_blanked_masked_payload_does_not_mislead_a_second_decoding() {
+    let (mut talk, folder) = (playing(true), tempfile::tempdir().unwrap());
+    talk.send(Server, "OPEN_URL", json!({ "url": "https://example.com/".repeat(5) }));
+    play(&mut talk, 0..3);
+    let offset = send_faulty(&mut talk, Server, IF_SETITEM, &[0xaa; 14], Fault::Longer(4));
+    blamed(&mut talk, Server, offset);
+    write_capture(&folder.path().join("old.jsonl"), &talk.decode());
+    runetap(folder.path()).args(["import", "old.jsonl", "-o", "new.jsonl"]).output().unwrap();
+    let new = Capture::open(folder.path().join("new.jsonl")).unwrap().records().unwrap();
+    assert_eq!(findings(&new, "desync")[0].offset, Some(offset));
+}
