@@ -259,7 +259,7 @@ fn spawn(mut command: std::process::Command, upstream: &TcpListener) -> (std::pr
         .spawn()
         .unwrap();
     let mut first = String::new();
-    BufReader::new(child.stdout.take().unwrap()).read_line(&mut first).unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut first).unwrap();
     let address = first.split(' ').find_map(|word| word.parse().ok()).unwrap();
     (child, address)
 }
@@ -326,4 +326,14 @@ fn the_demo_runs_in_an_empty_folder_and_its_quest_ends() {
         (&appearance["worn"]["pocket"]["obj"], &appearance["custom_weapon"]["worn_models"][0]["male"]),
         (&json!(26000), &json!(70000))
     );
+}
+
+#[test]
+fn the_proxy_works_offline_on_any_port_and_output_that_nobody_reads_does_not_stall_it() {
+    let (folder, upstream) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (mut child, address) = spawn(runetap(folder.path()), &upstream);
+    // Each prints several lines, and together they are more than a pipe holds.
+    let turns = vec![(Client, b"GET".to_vec()), (Server, b"no".to_vec())];
+    (0..600).for_each(|_| play(&mut connect(address, &upstream), &turns, &turns));
+    child.kill().and_then(|()| child.wait()).unwrap();
 }

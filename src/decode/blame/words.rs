@@ -160,7 +160,7 @@ impl Wording<'_> {
         };
         let or_file = |size| {
             format!(
-                "If the {reader} does read it so, add this to your revision file:\n{}",
+                "If the {reader} is meant to read it as sent, add this to your revision file:\n{}",
                 revision_lines(from, opcode, size)
             )
         };

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::InfoDecoder;
 use super::entity::{Scribe, Tile};
-use super::passes::Players;
+use super::passes::{Players, read_players};
 use super::roster::{Roster, Scheme};
 use crate::protocol::layout::{Nest, Visitor};
 use crate::protocol::{Family, Layout, Mismatch, PacketDef, Protocol, Slots, Stateful};
@@ -96,14 +96,6 @@ impl OsrsInfo {
         Some(())
     }
 
-    fn read_players(&mut self, protocol: &Protocol, scribe: &mut Scribe) -> Result<(), Mismatch> {
-        let update = scribe.needs(protocol.layout("player_update"), "[layouts] lacks `player_update`")?;
-        let unknown = "the players' positions are unknown, since the login's map or an earlier packet was not read";
-        let mut players = scribe.needs(self.players.take(), unknown)?;
-        players.read(scribe)?;
-        scribe.updates(self.players.insert(players).extended(), update, &mut self.slots)
-    }
-
     fn read_npcs(&mut self, protocol: &Protocol, added: Option<&Layout>, scribe: &mut Scribe) -> Result<(), Mismatch> {
         let layouts = added.zip(protocol.layout("npc_update"));
         let (added, update) = scribe.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
@@ -134,7 +126,7 @@ impl InfoDecoder for OsrsInfo {
     ) -> Result<(), Mismatch> {
         let scribe = &mut Scribe { reader: Reader::new(payload), visitor: fields };
         match packet.decoder {
-            Some(Stateful::PlayerInfo) => self.read_players(protocol, scribe),
+            Some(Stateful::PlayerInfo) => read_players(&mut self.players, protocol, &mut self.slots, scribe),
             Some(Stateful::NpcInfoLarge) => self.read_npcs(protocol, protocol.layout("npc_added_large"), scribe),
             _ => self.read_npcs(protocol, protocol.layout("npc_added_small"), scribe),
         }

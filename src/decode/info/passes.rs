@@ -5,7 +5,7 @@
 
 use super::entity::{Scribe, Tile};
 use crate::protocol::layout::Nest;
-use crate::protocol::{Family, Mismatch};
+use crate::protocol::{Family, Mismatch, Protocol, Slots};
 use crate::wire::Reader;
 
 /// Index 0 is never used.
@@ -18,6 +18,20 @@ const STRIDES: [(i32, i32); 16] = [
     (2, 0), (-2, 1), (2, 1), (-2, 2), (-1, 2), (0, 2), (1, 2), (2, 2),
 ];
 const SKIP_WIDTHS: [u32; 4] = [0, 5, 8, 11];
+
+/// A whole packet. If its passes do not read, the positions are no longer `known`.
+pub fn read_players(
+    known: &mut Option<Players>,
+    protocol: &Protocol,
+    slots: &mut Slots,
+    scribe: &mut Scribe,
+) -> Result<(), Mismatch> {
+    let update = scribe.needs(protocol.layout("player_update"), "[layouts] lacks `player_update`")?;
+    let unknown = "the players' positions are unknown, since the login's map or an earlier packet was not read";
+    let mut players = scribe.needs(known.take(), unknown)?;
+    players.read(scribe)?;
+    scribe.updates(known.insert(players).extended(), update, slots)
+}
 
 #[derive(Clone, Debug)]
 pub struct Players {

@@ -5,7 +5,7 @@
 
 use super::InfoDecoder;
 use super::entity::Scribe;
-use super::passes::Players;
+use super::passes::{Players, read_players};
 use super::roster::{Roster, Scheme};
 use crate::protocol::layout::{Nest, Visitor};
 use crate::protocol::{Family, Mismatch, PacketDef, Protocol, Role, Slots, Stateful};
@@ -40,14 +40,6 @@ impl Rs2Info {
         self.players = self.own_index.and_then(|own| Players::new(Family::Rs2, own, positions));
     }
 
-    fn read_players(&mut self, protocol: &Protocol, scribe: &mut Scribe) -> Result<(), Mismatch> {
-        let update = scribe.needs(protocol.layout("player_update"), "[layouts] lacks `player_update`")?;
-        let unknown = "the players' positions are unknown, since the login's map or an earlier packet was not read";
-        let mut players = scribe.needs(self.players.take(), unknown)?;
-        players.read(scribe)?;
-        scribe.updates(self.players.insert(players).extended(), update, &mut self.slots)
-    }
-
     fn read_npcs(&mut self, protocol: &Protocol, added: &str, scribe: &mut Scribe) -> Result<(), Mismatch> {
         let layouts = protocol.layout(added).zip(protocol.layout("npc_update"));
         let (added, update) = scribe.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
@@ -78,7 +70,7 @@ impl InfoDecoder for Rs2Info {
     ) -> Result<(), Mismatch> {
         let scribe = &mut Scribe { reader: Reader::new(payload), visitor: fields };
         match packet.decoder {
-            Some(Stateful::PlayerInfo) => self.read_players(protocol, scribe),
+            Some(Stateful::PlayerInfo) => read_players(&mut self.players, protocol, &mut self.slots, scribe),
             Some(Stateful::NpcInfoLarge) => self.read_npcs(protocol, "npc_added_large", scribe),
             _ => self.read_npcs(protocol, "npc_added_small", scribe),
         }
