@@ -71,7 +71,7 @@ fn start(name: &'static str, upstream: &TcpListener, command: impl Fn(SocketAddr
     let mut probe = (0..2000).find_map(|_| {
         TcpStream::connect(address).inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok()
     })?;
-    probe.write_all(&[14]).unwrap();
+    probe.write_all(&[0]).unwrap();
     drop(upstream.accept().unwrap());
     Some(relay)
 }

@@ -44,6 +44,11 @@ impl Definitions {
     }
 
     pub fn from_store(store: &Store) -> Result<Self> {
+        Self::with_their_home(store).map(|(_, found)| found)
+    }
+
+    /// Also says where the cache keeps its varbits, which tells its era.
+    pub fn with_their_home(store: &Store) -> Result<(VarbitHome, Self)> {
         let read = || {
             let (home, mut found) = find_varbits(store)?;
             found.varp_count = store.table(CONFIGS)?.and_then(|configs| home.varp_count(&configs));
@@ -51,7 +56,7 @@ impl Definitions {
                 let (group, files) = group?;
                 found.merge(Self::from_group(home, NAMES, group, files)?);
             }
-            anyhow::Ok(found)
+            anyhow::Ok((home, found))
         };
         read().with_context(|| format!("cannot read varbits from the cache {}", store.path().display()))
     }

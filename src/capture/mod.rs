@@ -96,7 +96,7 @@ impl Capture {
             match flow {
                 Ok(ControlFlow::Continue(())) => {}
                 Ok(ControlFlow::Break(())) => break,
-                Err(error) if error.is::<serde_json::Error>() => return Err(error.context(self.damaged(line.number))),
+                Err(error) if error.is::<serde_json::Error>() => bail!(self.damaged(line.number)),
                 Err(error) => return Err(error),
             }
         }

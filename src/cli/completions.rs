@@ -9,6 +9,7 @@ use super::{Cli, Outcome, stdout};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  runetap completions bash > ~/.local/share/bash-completion/completions/runetap")]
 pub struct Args {
+    #[arg(ignore_case = true)]
     shell: clap_complete::Shell,
 }
 

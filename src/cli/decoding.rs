@@ -36,7 +36,8 @@ impl Decoding {
             settings.keys.server = KeyFile::load(path)?.keys().to_vec();
         }
         if let Some(path) = &self.cache {
-            settings.definitions = Definitions::from_store(&Store::open(path)?)?;
+            let (home, definitions) = Definitions::with_their_home(&Store::open(path)?)?;
+            (settings.cache_era, settings.definitions) = (Some(home), definitions);
         }
         for path in &self.names {
             settings.definitions.merge(Definitions::from_names_file(path)?);

@@ -48,6 +48,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let capture = Capture::open(&args.reading.capture)?;
+    let same_file = args.output.canonicalize().ok() == capture.path().canonicalize().ok();
+    ensure!(!same_file, "an export leaves things out, so it may not replace its capture. Choose another --output");
     let span = if args.from.is_some() || args.to.is_some() {
         let marks = Marks::of(&capture)?;
         let (from, to) = (args.from.as_deref().unwrap_or("0"), args.to.as_deref().unwrap_or("end"));

@@ -7,6 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::config::Config;
 use super::decoding::Decoding;
 use super::{Outcome, keygen, live, note, stdout};
+use crate::analysis::describe::count;
 use crate::import::import;
 
 /// Smaller files are done before a bar could be read.
@@ -44,8 +45,9 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
     let (imported, mut out) = (imported?, stdout());
     imported.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
     imported.findings.iter().try_for_each(|record| live::write_event(&mut out, record))?;
-    let (records, connections, output) = (imported.records, imported.connections, args.output.display());
-    writeln!(out, "Wrote {records} records of {connections} connections to {output}. Next: runetap view {output}")?;
+    let (records, connections, output) =
+        (count(imported.records, "record"), count(imported.connections, "connection"), args.output.display());
+    writeln!(out, "Wrote {records} of {connections} to {output}. Next: runetap view {output}")?;
     out.flush()?;
     Ok(Outcome::Success)
 }

@@ -33,6 +33,7 @@ pub struct Args {
 pub fn run(args: Args, out: &mut impl Write) -> Result<()> {
     let captures = args.captures.iter().map(Capture::open).collect::<Result<Vec<_>>>()?;
     let learned = learn(&captures, args.protocol.as_deref().map(client::load_protocol).transpose()?)?;
+    captures.iter().for_each(super::warn_if_torn);
     let text = revision_file(&learned)?;
     match &args.output {
         Some(path) => files::write(path, Access::Anyone, args.force, |file| Ok(file.write_all(text.as_bytes())?))?,

@@ -89,7 +89,8 @@ pub fn main() -> ExitCode {
         Ok(Outcome::Found) => ExitCode::from(1),
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+            let lines: Vec<_> =
+                format!("{error:#}").lines().map(|line| without_key_material(&printable(line))).collect();
             note(format_args!("error: {}", lines.join("\n")));
             ExitCode::from(2)
         }
@@ -117,6 +118,20 @@ fn run() -> Result<Outcome> {
         Command::Protocol(args) => protocol::run(args),
         Command::Completions(args) => completions::run(args),
     }
+}
+
+/// Errors quote the line at fault, and a key file is easily passed to the wrong flag.
+fn without_key_material(line: &str) -> String {
+    const LONGEST_WORD: usize = 36;
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '+';
+    let shortened = |piece: &str| {
+        // Base 64 has slashes too, but far fewer than a path.
+        let is_key = piece.len() > LONGEST_WORD
+            && piece.matches('/').count() * 12 < piece.len()
+            && piece.contains(|c: char| c.is_ascii_digit());
+        if is_key { format!("…{}", piece.trim_start_matches(|c| in_word(c) || c == '/')) } else { piece.to_owned() }
+    };
+    line.split_inclusive(|c| !in_word(c) && c != '/').map(shortened).collect()
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

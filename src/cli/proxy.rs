@@ -52,10 +52,12 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
     };
     let key_advice = match (server.first(), &own) {
         (Some(key), _) if key.is_private() => {
-            format!("The client needs no change: the server's private key {key} opens its login.")
+            format!("The client needs no change: logins are opened with the server's {key}.")
         }
         (Some(key), Some(own)) => {
-            format!("The client must hold the proxy's key {own} in place of {key}; see `runetap patch`.")
+            format!(
+                "The client must hold the modulus of the proxy's {own}, not that of the server's {key}; see `runetap patch`."
+            )
         }
         _ => "There is no --server-key, so a login is decoded only if RSA is off.".to_owned(),
     };

@@ -21,7 +21,7 @@ pub use recorder::Journal;
 use recorder::{ConnState, Recorder, Shared};
 use split::{Frame, Sink, Splitter};
 
-use crate::cache::Definitions;
+use crate::cache::{Definitions, VarbitHome};
 use crate::protocol::Protocol;
 use crate::record::{Body, Close, ConnId, Ending, Finding, GameStart, Open};
 use crate::wire::{BySide, Side};
@@ -33,6 +33,8 @@ pub struct Settings {
     pub protocol: Option<Arc<Protocol>>,
     pub keys: Keyring,
     pub definitions: Definitions,
+    /// Where the cache that gave them keeps its varbits.
+    pub cache_era: Option<VarbitHome>,
     /// Where what passes over JS5 is remembered, in a folder for each upstream.
     pub memory: Option<PathBuf>,
     /// The hosts at which a client would reach the proxy. `None` when there is no proxy to stay in the path.
@@ -53,6 +55,8 @@ struct Connection {
     splitter: Splitter,
     state: ConnState,
     closed: BySide<bool>,
+    /// Not recorded until the packets that came before it are, which a search may be holding up.
+    first_close: Option<Close>,
 }
 
 impl Decoder {
@@ -69,7 +73,8 @@ impl Decoder {
         self.opened += 1;
         let state = ConnState::new(self.opened, &open.server);
         let splitter = Splitter::new(self.shared.settings.clone());
-        self.connections.insert(self.opened, Connection { splitter, state, closed: BySide::default() });
+        self.connections
+            .insert(self.opened, Connection { splitter, state, closed: BySide::default(), first_close: None });
         self.shared.journal.push(time_us, Some(self.opened), Body::Open(open));
         self.opened
     }
@@ -98,15 +103,14 @@ impl Decoder {
             return;
         };
         connection.closed[from] = true;
-        let last = connection.closed[from.other()];
-        self.drive(conn, time_us, |splitter, recorder| {
-            if from == Side::Client && !last && how != Ending::CutOff {
-                recorder.client_left(time_us, &splitter.last_sent());
-            }
-            splitter.close(time_us, from, last, recorder);
-            recorder.close(time_us, Close { from, how, bytes: splitter.received(from) }, last);
-        });
+        let (last, close) =
+            (connection.closed[from.other()], Close { from, how, bytes: connection.splitter.received(from) });
+        if !last {
+            connection.first_close = Some(close.clone());
+        }
+        self.drive(conn, time_us, |splitter, recorder| splitter.close(time_us, from, last, recorder));
         if last {
+            self.drive(conn, time_us, |_, recorder| recorder.close(time_us, close, true));
             self.connections.remove(&conn);
         }
     }
@@ -157,9 +161,18 @@ impl Decoder {
 
     /// Bytes are relayed before they are decoded, so a fault of ours costs one connection its records and no more.
     fn drive(&mut self, conn: ConnId, time_us: u64, step: impl FnOnce(&mut Splitter, &mut Recorder)) {
-        let Some(Connection { splitter, state, .. }) = self.connections.get_mut(&conn) else { return };
+        let Some(Connection { splitter, state, first_close, .. }) = self.connections.get_mut(&conn) else { return };
         let mut recorder = Recorder { shared: &mut self.shared, conn: state };
-        if catch_unwind(AssertUnwindSafe(|| step(splitter, &mut recorder))).is_err() {
+        let run = || {
+            step(splitter, &mut recorder);
+            if let Some(close) = first_close.take_if(|_| !splitter.is_searching()) {
+                if close.from == Side::Client && close.how != Ending::CutOff {
+                    recorder.client_left(time_us, &splitter.last_sent());
+                }
+                recorder.close(time_us, close, false);
+            }
+        };
+        if catch_unwind(AssertUnwindSafe(run)).is_err() {
             splitter.abandon();
             recorder.shared.journal.drop_unfinished_line();
             let finding = Finding::error(

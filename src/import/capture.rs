@@ -158,7 +158,8 @@ impl Connection {
             // What is found in game packets is found again, unless it took a JS5 group.
             Body::Finding(finding)
                 if self.writers.is_some() && finding.group.is_none()
-                    || finding.code == "unknown-revision" && settings.protocol.is_some() => {}
+                    || ["unknown-revision", "revision-mismatch"].contains(&finding.code.as_str())
+                        && settings.protocol.is_some() => {}
             body => {
                 if let Body::Login(login) = &body {
                     self.seed = login.seed;

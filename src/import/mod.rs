@@ -56,7 +56,15 @@ pub fn import(
         Output::to(file, settings.clone(), |output| match kind {
             Kind::Pcap => network::read(reader, output),
             Kind::Rsprox => rsprox::read(reader, &settings, output),
-            Kind::Capture => capture::read(&Capture::open(input)?, &settings, output, progress),
+            Kind::Capture => {
+                let old = Capture::open(input)?;
+                capture::read(&old, &settings, output, progress)?;
+                output
+                    .imported
+                    .warnings
+                    .extend(old.is_torn().then(|| "the last line is cut short, and was skipped".into()));
+                Ok(())
+            }
         })
     })
     .with_context(|| format!("cannot import {}", input.display()))

@@ -14,7 +14,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
@@ -62,16 +62,18 @@ pub async fn run(listeners: Vec<Listener>, settings: Arc<Settings>, queue: Sende
 async fn accept(relay: Rc<Relay>, socket: TcpListener, route: Route) {
     let (upstream, mut failing): (Rc<str>, _) = (route.upstream().into(), false);
     loop {
-        let full = relay.open_now.get() >= MAX_CONNECTIONS;
-        match if full {
-            Err(io::Error::other(format!("{MAX_CONNECTIONS} connections are open")))
-        } else {
-            socket.accept().await
-        } {
-            Ok((client, address)) => {
+        let accepted = async {
+            if relay.open_now.get() >= MAX_CONNECTIONS {
+                return Err(io::Error::other(format!("{MAX_CONNECTIONS} connections are open")));
+            }
+            // A client is taken only if there is a file descriptor for its upstream too.
+            Ok((TcpSocket::new_v4()?, socket.accept().await?))
+        };
+        match accepted.await {
+            Ok((spare, (client, address))) => {
                 failing = false;
                 relay.open_now.update(|open| open + 1);
-                spawn_local(relay.clone().serve(client, address, upstream.clone()));
+                spawn_local(relay.clone().serve(client, address, upstream.clone(), spare));
             }
             Err(error) => {
                 if !std::mem::replace(&mut failing, true) {
@@ -89,7 +91,8 @@ impl Relay {
         self.queue.send(Event::Finding(None, Box::new(finding.next("Close some connections, or raise `ulimit -n`."))));
     }
 
-    async fn serve(self: Rc<Self>, mut client: TcpStream, address: SocketAddr, upstream: Rc<str>) {
+    async fn serve(self: Rc<Self>, mut client: TcpStream, address: SocketAddr, upstream: Rc<str>, spare: TcpSocket) {
+        drop(spare);
         self.opened.update(|count| count + 1);
         let conn = self.opened.get();
         self.queue.send(Event::Open(Box::new(Open { client: address.to_string(), server: upstream.to_string() })));

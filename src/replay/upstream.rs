@@ -39,7 +39,7 @@ pub fn connect(upstream: &str, ready_by: Instant, timeout: Duration) -> Result<T
         }
     };
     let socket = socket.with_context(|| {
-        format!("cannot connect to {upstream}. Start the server, or pass --wait SECS if it is still starting")
+        format!("cannot connect to {upstream}. Start the server, or allow it more time to start with --wait SECS")
     })?;
     socket.set_nodelay(true)?;
     socket.set_read_timeout(Some(timeout))?;

@@ -18,6 +18,8 @@ pub struct Altered {
     pub id: u32,
     pub old: i64,
     pub new: i64,
+    /// It is a varbit that follows from its varp.
+    pub derived: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,7 +85,7 @@ impl Variables {
         }
         let old = self.store(varbits, kind, id, new);
         if old != new {
-            altered.push(Altered { kind, id, old, new });
+            altered.push(Altered { kind, id, old, new, derived: false });
         }
         if old != new && kind == VarKind::Varp {
             for varbit in varbits.of_varp(id).iter().filter(|varbit| extract(varbit, old ^ new) != 0) {
@@ -92,6 +94,7 @@ impl Variables {
                     id: varbit.id,
                     old: extract(varbit, old),
                     new: extract(varbit, new),
+                    derived: true,
                 });
             }
         }

@@ -65,7 +65,7 @@ fn every_revision_is_told_from_its_login_and_its_varps_are_read() {
         assert_eq!((login_of(&records).protocol.as_str(), login_of(&records).username.as_str()), (name, "alice b"));
         assert_eq!(context(&records).values(None).varps, [(7, -500_000), (8, 1)].into(), "{name}");
         assert!(
-            findings(&records, "").iter().all(|finding| finding.code == "no-varbits"),
+            findings(&records, "").iter().all(|finding| finding.severity == Severity::Info),
             "{name}: {:?}",
             findings(&records, "")
         );
@@ -411,4 +411,23 @@ fn a_block_under_a_2048_bit_key_is_never_taken_for_plaintext() {
         let (body, keys) = ([&[0; 15][..], &[1, 0], &noise].concat(), Default::default());
         assert!(runetap::decode::login_block::open(&protocol, &protocol.login.requests[&18], &body, &keys).is_err());
     }
+}
+
+#[test]
+fn packets_that_a_search_held_up_are_recorded_before_the_close_that_followed_them() {
+    let mut talk = Talk::new(Protocol::builtin("751").unwrap(), LogIn { isaac: false, ..LogIn::default() });
+    (0..9).for_each(|id| _ = talk.varp(id, 1));
+    talk.send_bytes(Server, &[4, 9, 9, 9]);
+    (0..9).for_each(|id| _ = talk.varp(id, 2));
+    let records = talk.decode();
+    let first_close = records.iter().position(|record| matches!(record.body, Body::Close(_))).unwrap();
+    assert_eq!(packets(&records[..first_close]).len(), 19);
+}
+
+#[test]
+fn a_cache_of_another_game_is_warned_of() {
+    let settings = Settings { cache_era: Some(runetap::cache::VarbitHome::Group14), ..settings() };
+    let warnings =
+        |name| findings(&decode(settings.clone(), [&Talk::world(name).turns]), "cache-of-another-game").len();
+    assert_eq!([warnings("751"), warnings("osrs-240")], [1, 0]);
 }

@@ -215,3 +215,28 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_key_file_under_the_wrong_flag_is_not_echoed() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    for (file, flag) in ["numbers.json", "pkcs8.pem"]
+        .into_iter()
+        .flat_map(|file| ["--config", "--protocol", "--names"].map(|flag| (file, flag)))
+    {
+        let (folder, key) = (tempfile::tempdir().unwrap(), root.join("tests/fixtures/keys").join(file));
+        let text = std::fs::read_to_string(&key).unwrap();
+        std::fs::write(
+            folder.path().join("key.txt"),
+            if file.ends_with("json") { text.replace('\n', "") } else { text.clone() },
+        )
+        .unwrap();
+        let run = crate::support::runetap(folder.path())
+            .args(["import", "x", "--output", "y", flag, "key.txt"])
+            .output()
+            .unwrap();
+        let said = String::from_utf8(run.stderr).unwrap();
+        let mut pieces =
+            text.as_bytes().windows(40).map(String::from_utf8_lossy).filter(|piece| !piece.contains([' ', '-']));
+        assert!(run.status.code() == Some(2) && !pieces.any(|piece| said.contains(&*piece)), "{said}");
+    }
+}

@@ -337,3 +337,23 @@ fn the_proxy_works_offline_on_any_port_and_output_that_nobody_reads_does_not_sta
     (0..600).for_each(|_| play(&mut connect(address, &upstream), &turns, &turns));
     child.kill().and_then(|()| child.wait()).unwrap();
 }
+
+#[cfg(unix)]
+#[test]
+fn clients_wait_their_turn_when_file_descriptors_run_out() {
+    let (folder, upstream) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", "ulimit -n 20; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_runetap")]).current_dir(folder.path());
+    let (mut child, address) = spawn(limited, &upstream);
+    let clients: Vec<_> = (0..15).map(|_| TcpStream::connect(address).unwrap()).collect();
+    for client in &clients {
+        client.set_read_timeout(Some(PATIENCE)).and_then(|()| client.shutdown(Shutdown::Write)).unwrap();
+    }
+    thread::spawn(move || upstream.incoming().take(15).for_each(|server| server.unwrap().write_all(b"hi").unwrap()));
+    for mut client in &clients {
+        let mut answer = String::new();
+        client.read_to_string(&mut answer).unwrap();
+        assert_eq!(answer, "hi");
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+}

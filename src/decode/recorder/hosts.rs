@@ -21,8 +21,9 @@ impl Recorder<'_> {
         }
         // The step is pasted into a shell, so only what a host name can hold goes into it.
         let host = if first.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) { first } else { "HOST" };
+        let listen = if host == "127.0.0.2" { "127.0.0.3" } else { "127.0.0.2" };
         let step = format!(
-            "To stay in the path, add --route 127.0.0.2:43594={host}:43594, with the port that the client uses."
+            "To stay in the path, add --route {listen}:43594={host}:43594, with the port that the client uses."
         );
         self.report(
             time_us,

@@ -142,8 +142,7 @@ impl Recorder<'_> {
             (Opener::ServerKey, _) => login.key?,
             _ => return None,
         };
-        let message =
-            format!("of the {} keys in the server's file, the login key is {}", candidates.len(), described(used));
+        let message = format!("of the {} keys at hand, the login key is {}", candidates.len(), described(used));
         (candidates.len() > 1 && self.shared.said.insert(message.clone())).then(|| Finding::info("key-chosen", message))
     }
 

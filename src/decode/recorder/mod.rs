@@ -220,6 +220,17 @@ impl Recorder<'_> {
         if self.shared.said.insert(format!("protocol {}", protocol.name)) {
             let text = ProtocolText { name: protocol.name.clone(), text: protocol.resolved_text().to_owned() };
             self.shared.journal.push(time_us, None, Body::Protocol(text));
+            if self.shared.settings.cache_era.is_some_and(|era| era != protocol.varbits) {
+                let message = format!(
+                    "the cache is not one of revision {}, so its varbits and names are likely wrong",
+                    protocol.name
+                );
+                self.report(
+                    time_us,
+                    Finding::warning("cache-of-another-game", message)
+                        .next("Pass this server's own cache with --cache."),
+                );
+            }
         }
         self.conn.protocol = Some(protocol.clone());
     }

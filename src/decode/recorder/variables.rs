@@ -65,7 +65,7 @@ impl Recorder<'_> {
             let name = varbits.name(change.kind, change.id);
             push_change(&mut scratch.changes, change.kind, change.id, [&change.old, &change.new], name);
             // The varbits that follow from a varp come back with it.
-            if change.kind != VarKind::Varbit || varbits.get(change.id).is_none() {
+            if !change.derived {
                 undo.old.push_back(Old::Number(change.kind, change.id, change.old));
             }
         }
@@ -80,7 +80,7 @@ impl Recorder<'_> {
         if varbits.is_empty() && !std::mem::replace(&mut self.shared.missed_varbits, true) {
             let finding = Finding::info("no-varbits", "no varbit definitions are known, so changes show as varps only");
             findings.push(finding.next(
-                "Pass the server's cache with --cache, or delete the client's cache once so that they pass over JS5.",
+                "Pass the server's cache with --cache, or delete the client's cache so that they pass over JS5. Those of an earlier run are used only if the CRCs still match.",
             ));
         }
     }

@@ -116,6 +116,10 @@ impl Game {
         self.undecided.as_ref().is_some_and(pending) || self.streams.0.iter().any(Stream::is_waiting)
     }
 
+    pub fn is_searching(&self) -> bool {
+        self.streams.0.iter().any(Stream::is_blocked)
+    }
+
     pub fn tick(&mut self, io: &mut Io<impl Sink>) {
         self.streams.0.iter_mut().for_each(|stream| stream.tick(&self.protocol, io));
         let Some(undecided) = self.undecided.as_ref().filter(|_| self.is_waiting()) else { return };

@@ -193,6 +193,11 @@ impl Splitter {
         if let Phase::Game(game) = &self.phase { game.last_sent().copied().collect() } else { Vec::new() }
     }
 
+    /// Whether packets that have arrived are waiting for the outcome of a search.
+    pub fn is_searching(&self) -> bool {
+        matches!(&self.phase, Phase::Game(game) if game.is_searching())
+    }
+
     /// Whether a login may still come.
     pub fn expects_login(&self) -> bool {
         matches!(self.phase, Phase::Opening { .. } | Phase::Login(_))

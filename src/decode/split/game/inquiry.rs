@@ -56,7 +56,7 @@ impl Stream {
     }
 
     #[inline]
-    pub(super) fn is_blocked(&self) -> bool {
+    pub fn is_blocked(&self) -> bool {
         self.inquiry.as_ref().is_some_and(|inquiry| inquiry.blocks)
     }
 
