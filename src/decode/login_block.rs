@@ -144,7 +144,7 @@ impl OpenLogin<'_> {
     /// A wrong key gives random bytes as long as its modulus, and one in a few hundred of those fits the layout.
     fn is_no_accident(&self) -> bool {
         let short = self.key.is_some_and(|key| self.rsa_bytes.len() + 4 <= key.bits() / 8);
-        let exact = self.rsa.used == self.rsa_bytes.len() && !self.password().contains(char::is_control);
+        let exact = self.rsa.used == self.rsa_bytes.len() && self.password().bytes().all(|it| matches!(it, 32..127));
         let named = self.username().is_some_and(|name| name.len() >= 3 && name.is_ascii());
         short || exact || named && self.details.mismatch.is_none()
     }

@@ -11,7 +11,8 @@ use runetap::cache::{ReferenceTable, Store, Varbit, VarbitHome, Variable, contai
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
-use crate::vectors::{shared, tsv};
+use crate::support::shared;
+use crate::vectors::tsv;
 
 /// Archive, group and container.
 type Response = (u8, u32, Vec<u8>);

@@ -10,7 +10,8 @@ use runetap::protocol::{Mismatch, PacketDef, Privacy, Protocol, Role};
 use runetap::wire::Side;
 use serde_json::{Value, json};
 
-use crate::rs2::{packets, recorded, shared};
+use crate::rs2::{packets, recorded};
+use crate::support::shared;
 
 fn revisions() -> impl Iterator<Item = Arc<Protocol>> {
     (221..=240).map(|revision| Protocol::builtin(&format!("osrs-{revision}")).unwrap())

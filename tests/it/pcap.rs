@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use runetap::import::pcap::{self, EventKind, Summary};
 
 use crate::cache::damage;
-use crate::vectors::shared;
+use crate::support::shared;
 
 const RAW_IP: u32 = 101;
 const CLIENT: bool = true;

@@ -1,7 +1,6 @@
 //! The revisions before modern Old School, held against tables and bytes that others made.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
 use rand::prelude::*;
 use runetap::protocol::layout::JsonFields;
@@ -11,6 +10,8 @@ use serde_json::{Value, json};
 
 use crate::osrs::{Client, follow, items, ticks};
 
+use crate::support::shared;
+
 /// Rows whose community name says something else than the client's handler does.
 const RENAMED: [(&str, Side, u16); 5] = [
     ("742", Side::Server, 14),
@@ -19,10 +20,6 @@ const RENAMED: [(&str, Side, u16); 5] = [
     ("742", Side::Client, 39),
     ("742", Side::Client, 66),
 ];
-
-pub fn shared(path: &str) -> Option<PathBuf> {
-    Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path)).filter(|path| path.exists())
-}
 
 /// Each game connection of a recording, as its program logged it.
 pub fn recorded(case: &str) -> Vec<Value> {

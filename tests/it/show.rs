@@ -1,7 +1,6 @@
 //! `show`, `vars` and `stats`.
 
 use std::io::Read;
-use std::path::Path;
 use std::process::Stdio;
 
 use insta::assert_snapshot;
@@ -230,8 +229,8 @@ fn the_history_gives_the_values_that_replaying_the_capture_gives_at_every_record
 
 #[test]
 fn a_real_cache_gives_varbits_and_says_what_they_control() {
-    let cache = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/caches/osrs-1/flat");
-    let Some(cache) = cache.to_str().filter(|_| cache.exists()) else { return };
+    let Some(cache) = crate::support::shared("caches/osrs-1/flat") else { return };
+    let cache = cache.to_str().unwrap();
     let mut story = Story::begin();
     story.set(504, 5);
     story.set(504, 6);

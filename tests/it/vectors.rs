@@ -1,18 +1,14 @@
 //! Ciphers, containers, reference tables and stores against the test data of OpenRS2.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use runetap::cache::{GroupEntry, ReferenceTable, Store, container};
 use runetap::crypto::{Isaac, xtea};
 
-const KEY: [i32; 4] = [0x0011_2233, 0x4455_6677, 0x8899_aabb_u32 as i32, 0xccdd_eeff_u32 as i32];
+use crate::support::shared;
 
-/// A path in the data that is kept beside the project, if that is there.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
-    shared.is_dir().then(|| shared.join(path))
-}
+const KEY: [i32; 4] = [0x0011_2233, 0x4455_6677, 0x8899_aabb_u32 as i32, 0xccdd_eeff_u32 as i32];
 
 /// The cells of each row below the header.
 pub fn tsv(path: &Path) -> Vec<Vec<String>> {
