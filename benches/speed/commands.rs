@@ -8,7 +8,7 @@ use crate::support::runetap;
 use crate::{import, memory, timed, traffic};
 
 /// Mixed sessions in each capture.
-const SIZES: [u64; 3] = [2, 250, 2500];
+const SIZES: [u64; 3] = [2, 25, 250];
 
 const COMMANDS: [&str; 11] = [
     "import traffic.pcap --output a.jsonl --force --server-key server/proxy.pem",
@@ -31,7 +31,9 @@ pub fn run(folder: &Path) {
         let connections: Vec<_> = (0..sessions).map(|seed| traffic::mixed(seed).turns).collect();
         import::write_pcap(&folder.join("traffic.pcap"), &connections);
         for (command, row) in COMMANDS.iter().zip(&mut rows) {
-            let start = || runetap(folder).args(command.split(' ')).stdout(Stdio::null()).spawn().unwrap();
+            let start = || {
+                runetap(folder).args(command.split(' ')).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+            };
             let seconds = timed(3, None, || assert!(start().wait().unwrap().success(), "{command}"));
             let (mut process, mut peak) = (start(), 0f64);
             while process.try_wait().unwrap().is_none() {
