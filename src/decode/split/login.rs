@@ -3,19 +3,25 @@
 use std::sync::Arc;
 
 use super::{Frame, Game, Inbox, Io, LoginFrame, Phase, Sink, Unfinished};
-use crate::decode::login_block;
+use crate::decode::{Settings, login_block};
 use crate::protocol::{LoginKind, Protocol, Role, Size, Then};
 use crate::record::{Finding, GameStart, StreamStart};
 use crate::wire::{BySide, Reader, Side};
 
 /// The login opcodes of all built-in revisions, for the time before the revision is known.
-pub const STOCK_OPCODES: [u8; 5] = [16, 18, 19, 28, 29];
+const STOCK_OPCODES: [u8; 5] = [16, 18, 19, 28, 29];
 /// Account creation, whose revision takes two bytes.
 const SHORT_REVISION: u8 = 28;
 /// Older clients send a one-byte length, which makes nonsense of the revision.
 const MAX_REVISION: u32 = 0xffff;
 /// What a side may send out of turn before the login is given up on.
 const MAX_EARLY_BYTES: usize = 1 << 20;
+
+/// Whether a login starts with this byte, in the user's revision or else in any built-in one.
+pub fn is_opcode(settings: &Settings, byte: u8) -> bool {
+    let given = settings.protocol.as_ref();
+    given.map_or(STOCK_OPCODES.contains(&byte), |protocol| protocol.login.requests.contains_key(&byte))
+}
 
 #[derive(Default)]
 pub struct LoginFlow {
@@ -80,7 +86,7 @@ impl LoginFlow {
         let mut reader = Reader::new(io.inboxes[Side::Client].unread());
         let opcode = reader.u8().ok()?;
         let given = io.settings.protocol.as_ref();
-        if !given.map_or(STOCK_OPCODES.contains(&opcode), |protocol| protocol.login.requests.contains_key(&opcode)) {
+        if !is_opcode(io.settings, opcode) {
             return unparsed(format!("{opcode} is not the opcode of a login"), io);
         }
         let length = reader.u16().ok()?.into();

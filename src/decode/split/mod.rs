@@ -236,10 +236,6 @@ impl Splitter {
 /// The client's first byte picks the service.
 fn open(late: bool, io: &mut Io<impl Sink>) -> Option<Phase> {
     let first = io.inboxes[Side::Client].unread().first().copied();
-    let opens_with_login = |byte| match &io.settings.protocol {
-        Some(protocol) => protocol.login.requests.contains_key(&byte),
-        None => login::STOCK_OPCODES.contains(&byte),
-    };
     let (finding, keep) = match first {
         None if io.inboxes[Side::Server].unread().is_empty() => return None,
         Some(GAME_SERVICE) => return Some(Phase::Login(LoginFlow::after_service_byte(io))),
@@ -248,7 +244,7 @@ fn open(late: bool, io: &mut Io<impl Sink>) -> Option<Phase> {
             let message = "the recording starts after this connection did, so its login and keys are missing";
             (Finding::warning("joined-late", message).next("Start recording before the client connects."), false)
         }
-        Some(byte) if opens_with_login(byte) => return Some(Phase::Login(LoginFlow::default())),
+        Some(byte) if login::is_opcode(io.settings, byte) => return Some(Phase::Login(LoginFlow::default())),
         Some(byte) => {
             let message = format!(
                 "the client opened with the byte {byte}, not 14 (login) or 15 (JS5), so its bytes are only relayed"
