@@ -60,6 +60,7 @@ pub mod export;
 pub mod files;
 pub mod import;
 mod os;
+pub mod privacy;
 pub mod protocol;
 pub mod proxy;
 pub mod record;

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use crate::support::runetap;
-use crate::{import, memory, timed, traffic};
+use crate::{memory, timed, traffic};
 
 /// Mixed sessions in each capture.
 const SIZES: [u64; 3] = [2, 25, 250];
@@ -29,7 +29,7 @@ pub fn run(folder: &Path) {
     let mut heading = format!("  {:<32}", "records");
     for sessions in SIZES {
         let connections: Vec<_> = (0..sessions).map(|seed| traffic::mixed(seed).turns).collect();
-        import::write_pcap(&folder.join("traffic.pcap"), &connections);
+        crate::support::write_pcap(&folder.join("traffic.pcap"), &connections);
         for (command, row) in COMMANDS.iter().zip(&mut rows) {
             let start = || {
                 runetap(folder).args(command.split(' ')).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()

@@ -28,18 +28,23 @@ fn measure(what: &str, folder: &Path, settings: Settings, connections: &[Turns])
     let seconds = timed(5, Some(&path), || {
         let mut capture = CaptureWriter::create(&path, &Header::new("proxy", None), false).unwrap();
         let mut decoder = Decoder::new(settings.clone());
+        let mut lines = Vec::new();
+        let mut write = |decoder: &mut Decoder| {
+            decoder.journal().take_lines(&mut lines);
+            capture.append(&lines).unwrap();
+            lines.clear();
+        };
         for turns in connections {
             let conn = decoder.open(0, Open::default());
             for (time_us, (from, bytes)) in (1_000_000..).zip(turns) {
                 decoder.feed(conn, time_us, *from, bytes);
-                if decoder.journal().lines.len() >= 256 << 10 {
-                    capture.append(&decoder.journal().lines).unwrap();
-                    decoder.journal().lines.clear();
+                if decoder.journal().waiting_bytes() >= 256 << 10 {
+                    write(&mut decoder);
                 }
             }
             decoder.finish(0);
         }
-        capture.append(&decoder.journal().lines).unwrap();
+        write(&mut decoder);
         records = decoder.journal().count();
     });
     println!("  {:>5.2} million a second: {what}", records as f64 / seconds / 1e6);

@@ -1,14 +1,10 @@
 //! A pcap of varp packets to JSON. ISAAC is off, so that a few lines of Lua can read them too.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use etherparse::PacketBuilder;
-use runetap::wire::{BySide, Side};
-
-use crate::support::{LogIn, Turns, runetap};
+use crate::support::{LogIn, runetap, write_pcap};
 use crate::{relays, timed, traffic};
 
 const PACKETS: usize = 350_000;
@@ -63,39 +59,6 @@ pub fn run(folder: &Path) {
         match values >= 2 * PACKETS {
             true => println!(", tshark {:.2}: {:.1}x", PACKETS as f64 / theirs / 1e6, theirs / ours),
             false => println!("; tshark is missing or did not run the dissector"),
-        }
-    }
-}
-
-pub fn write_pcap<'a>(path: &Path, connections: impl IntoIterator<Item = &'a Turns>) {
-    let mut file = BufWriter::new(File::create(path).unwrap());
-    file.write_all(&[0xa1b2_c3d4u32, 4 << 16 | 2, 0, 0, 65535, 1].map(u32::to_le_bytes).concat()).unwrap();
-    let mut micros = 0u64;
-    for (turns, port) in connections.into_iter().zip(1024..) {
-        let (ports, mut sequence) = (BySide([port, 43594]), BySide([0u32; 2]));
-        let data =
-            turns.iter().flat_map(|(from, bytes)| bytes.chunks(1400).map(move |segment| (*from, segment, false)));
-        let [opening, closing] = [true, false].map(|syn| Side::BOTH.map(|from| (from, &[][..], syn)));
-        for (from, segment, syn) in opening.into_iter().chain(data).chain(closing) {
-            let tcp = PacketBuilder::ethernet2([0; 6], [0; 6]).ipv4([127, 0, 0, 1], [127, 0, 0, 1], 64);
-            let tcp = tcp.tcp(ports[from], ports[from.other()], sequence[from], 65535);
-            let tcp = if syn {
-                tcp.syn()
-            } else if segment.is_empty() {
-                tcp.fin()
-            } else {
-                tcp
-            };
-            let tcp = if syn && from == Side::Client { tcp } else { tcp.ack(sequence[from.other()]) };
-            (sequence[from], micros) = (sequence[from] + segment.len().max(1) as u32, micros + 5000);
-            let length = tcp.size(segment.len()) as u32;
-            file.write_all(
-                &[(micros / 1_000_000) as u32, (micros % 1_000_000) as u32, length, length]
-                    .map(u32::to_le_bytes)
-                    .concat(),
-            )
-            .unwrap();
-            tcp.write(&mut file, segment).unwrap();
         }
     }
 }

@@ -7,6 +7,7 @@ mod crowd;
 mod decoding;
 mod download;
 mod import;
+mod isolation;
 mod relays;
 mod round_trip;
 #[allow(dead_code)]
@@ -18,12 +19,13 @@ use std::path::Path;
 
 type Part = fn(&Path);
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 8] = [
     ("decoding", decoding::run),
     ("round-trip", round_trip::run),
     ("download", download::run),
     ("import", import::run),
     ("crowd", crowd::run),
+    ("isolation", isolation::run),
     ("soak", crowd::soak),
     ("commands", commands::run),
 ];

@@ -1,7 +1,7 @@
 //! A key file, which is also tried as a file of names and as a class file.
 #![no_main]
 
-use runetap::cache::Definitions;
+use runetap::cache::NamesFile;
 use runetap::crypto::KeyFile;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
@@ -11,5 +11,5 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for key in KeyFile::load(&path).iter().flat_map(KeyFile::keys).take(2) {
         let _ = (key.encrypt(&[10; 40]), key.fingerprint());
     }
-    let _ = (Definitions::from_names_file(&path), runetap::client::size_tables(folder.path()));
+    let _ = (NamesFile::read(&path), runetap::client::size_tables(folder.path()));
 });

@@ -17,7 +17,7 @@ use crate::wire::Side;
 /// Further findings are counted with their like, or left out.
 const MAX_KEPT: usize = 100_000;
 /// Causes come before what they lead to. Other codes follow these.
-const MOST_USEFUL: [&str; 10] = [
+const MOST_USEFUL: [&str; 11] = [
     "upstream-refused",
     "unknown-revision",
     "no-server-key",
@@ -28,6 +28,7 @@ const MOST_USEFUL: [&str; 10] = [
     "desync",
     "possible-desync",
     "unknown-opcode",
+    "unknown-sizes",
 ];
 
 /// Gathers findings from records in their order.
@@ -55,10 +56,6 @@ pub fn check(capture: &Capture) -> Result<Vec<Record>> {
         findings.revise(&later);
     }
     Ok(findings.listed())
-}
-
-fn is_about_framing(finding: &Finding) -> bool {
-    matches!(&*finding.code, "desync" | "possible-desync" | "unknown-opcode")
 }
 
 impl Findings {
@@ -95,18 +92,18 @@ impl Findings {
     /// What was found in garbage goes with it.
     fn retract(&mut self, conn: ConnId, retract: Retract) {
         let of_stream = self.of_stream.get(&(conn, retract.from)).into_iter().flatten().rev();
-        let of_packets = of_stream.filter(|&&at| !is_about_framing(&self.found[at].1));
+        let of_packets = of_stream.filter(|&&at| !self.found[at].1.is_about_framing());
         self.void.extend(of_packets.take_while(|&&at| self.found[at].1.offset >= Some(retract.offset)));
     }
 
     fn guesses(&self) -> impl Iterator<Item = &(Record, Finding)> {
         let is_unsettled = |record: &Record| !self.corrected.contains(&(record.conn, record.time_us));
-        self.found.iter().filter(move |(record, finding)| is_about_framing(finding) && is_unsettled(record))
+        self.found.iter().filter(move |(record, finding)| finding.is_about_framing() && is_unsettled(record))
     }
 
     fn framing_of(&self, stream: (ConnId, Side)) -> Vec<usize> {
         let all = self.of_stream.get(&stream).into_iter().flatten().copied();
-        all.filter(|&at| is_about_framing(&self.found[at].1)).collect()
+        all.filter(|&at| self.found[at].1.is_about_framing()).collect()
     }
 
     /// Takes the later findings of each stream where they blame other packets.
@@ -177,7 +174,7 @@ fn likeness(finding: &Finding) -> impl Eq + Hash + use<> {
     let words = match &*finding.code {
         // Two packets of one kind can be rivals for the same blame.
         "desync" if finding.message.starts_with("or, ") => format!("{:?}", finding.offset),
-        "layout-mismatch" | "js5-crc" | "js5-unanswered" | "upstream-silent" => String::new(),
+        "layout-mismatch" | "unknown-sizes" | "js5-crc" | "js5-unanswered" | "upstream-silent" => String::new(),
         _ => finding.message.split(' ').filter(|word| !is_time(word)).collect(),
     };
     (severity, finding.code.clone(), from, opcode, archive, group, words)

@@ -30,20 +30,55 @@ impl FromStr for ClientError {
 
     /// Takes the line with whatever a log put before and after it.
     fn from_str(line: &str) -> Result<Self> {
-        let form =
-            "a client's error line looks like 'T2 - 1,184,162 - 4,3072,3090 - 1,-97,-1,0,' or 'T1 - 1,184,162 - 4'";
         let line = line.split_whitespace().collect::<Vec<_>>().join(" ").to_ascii_uppercase().replace(", ", ",");
-        let start = ["T1 - ", "T2 - "].iter().filter_map(|mark| line.find(mark)).min().context(form)?;
-        let mut parts = line[start + 5..].split("- ").map(|part| {
-            let numbers = part.split(|c: char| !matches!(c, '0'..='9' | '-' | ',')).next().unwrap_or_default();
-            numbers.split(',').map_while(|number| number.parse().ok()).collect::<Vec<i32>>()
-        });
-        let opcodes = parts.next().and_then(|opcodes| opcodes.try_into().ok()).context(form)?;
-        let second = parts.next().unwrap_or_default();
-        let (size, place) = second.split_first().context(form)?;
+        let marked = ["T1 - ", "T2 - "].iter().filter_map(|mark| line.find(mark)).min();
+        let error = match marked {
+            Some(start) => Self::with_mark(&line[start..]),
+            None => Self::of_bare_numbers(&line),
+        };
+        error.context(
+            "a client's error line looks like 'T2 - 1,184,162 - 4,3072,3090 - 1,-97,-1,0,', like 'T1 - 1,184,162 - 4', \
+             or like '1,184,162,4,3072,3090,1,-97,-1,0,'",
+        )
+    }
+}
+
+fn numbers(text: &str) -> Vec<i32> {
+    let list = text.split(|c: char| !matches!(c, '0'..='9' | '-' | ',')).next().unwrap_or_default();
+    list.split(',').map_while(|number| number.parse().ok()).collect()
+}
+
+impl ClientError {
+    fn with_mark(line: &str) -> Option<Self> {
+        let mut parts = line["T2 - ".len()..].split("- ").map(numbers);
+        let opcodes = parts.next()?.try_into().ok()?;
+        let second = parts.next()?;
+        let (&size, place) = second.split_first()?;
         let tile = if let [x, z] = *place { Some((x, z)) } else { None };
         let bytes = parts.next().unwrap_or_default().into_iter().map(|byte| byte as u8).collect();
-        Ok(Self { threw: line[start..].starts_with("T2"), opcodes, size: *size, tile, bytes })
+        Some(Self { threw: line.starts_with("T2"), opcodes, size, tile, bytes })
+    }
+
+    /// Later clients print no mark: Old School has commas only, and 727 and 742 a space after each three numbers.
+    /// A log's own numbers, such as its date, are not lists of three.
+    fn of_bare_numbers(line: &str) -> Option<Self> {
+        let starts_number = |c: char| c.is_ascii_digit() || c == '-';
+        let words = line.split([' ', '|', ':', '=']).map(|word| word.trim_start_matches(|c| !starts_number(c)));
+        let mut lists = words.map(numbers).skip_while(|list| list.len() < 3);
+        let mut all = lists.next()?;
+        if all.len() == 3 {
+            all.extend(lists.take(2).flatten());
+        }
+        match all[..] {
+            [opcode, last, earlier, size] => {
+                Some(Self { threw: false, opcodes: [opcode, last, earlier], size, tile: None, bytes: Vec::new() })
+            }
+            [opcode, last, earlier, size, x, z, ref bytes @ ..] => {
+                let bytes = bytes.iter().take(size.max(0) as usize).map(|&byte| byte as u8).collect();
+                Some(Self { threw: true, opcodes: [opcode, last, earlier], size, tile: Some((x, z)), bytes })
+            }
+            _ => None,
+        }
     }
 }
 
@@ -127,8 +162,7 @@ impl ClientError {
     }
 
     fn fits(&self, packet: &Glance, bytes: &str) -> bool {
-        let same_bytes = packet.payload.is_none_or(|payload| payload.starts_with(bytes))
-            || packet.line.contains("\"redacted\":true");
+        let same_bytes = packet.payload.is_none_or(|payload| payload.starts_with(bytes)) || packet.redacted;
         packet.opcode.map(i32::from) == Some(self.opcodes[0])
             && packet.length == self.size.try_into().ok()
             && same_bytes

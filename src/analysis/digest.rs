@@ -7,10 +7,11 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
+use super::clock::Action;
 use super::glossary::Glossary;
 use super::history::{self, Entry, History, Reading, Var};
 use super::stats::Stats;
-use crate::capture::{Index, Row};
+use crate::capture::{Capture, Index, Row};
 use crate::record::{Body, Glance};
 use crate::vars::{Varbits, Variables};
 use crate::wire::Side;
@@ -35,7 +36,7 @@ pub struct Digest {
 impl Digest {
     /// Reads nothing but the header.
     pub fn open(path: &Path, glossary: Glossary) -> Result<Self> {
-        Ok(Self::new(Index::open(path)?, glossary, None))
+        Ok(Self::new(Index::new(Capture::open(path)?)?, glossary, None))
     }
 
     /// Reads it all. A damaged line is an error.
@@ -86,7 +87,9 @@ impl Digest {
             if !glance.changes.is_empty() {
                 histories.entry(player()).or_default().note(row, glance, &glossary.varbits);
             } else if is_action(glance, glossary) {
-                histories.entry(player()).or_default().actions.push(row);
+                // The index has times in milliseconds, and those of changes are compared with this.
+                let action = Action { time_us: glance.time_us / 1000 * 1000, opcode: glance.opcode.unwrap_or(0) };
+                histories.entry(player()).or_default().actions.push(action);
             } else if matches!(glance.kind, "login_response" | "state" | "js5_response") {
                 let mut reset = |values| histories.entry(player()).or_default().reset(row, values);
                 match glance.record()?.body {

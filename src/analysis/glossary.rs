@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::history::Var;
 use super::notebook::Notebook;
-use crate::cache::{Catalog, Definitions};
+use crate::cache::{Catalog, Config, Definitions};
 use crate::capture::{Capture, Context};
 use crate::protocol::Protocol;
 use crate::record::{Body, Glance, ProtocolText};
@@ -131,6 +131,22 @@ impl Glossary {
         given.or_else(|| self.varbits.name(var.kind, var.id))
     }
 
+    /// The user's name for an item, an NPC or the like, or else the cache's.
+    pub fn config_name(&self, kind: Config, id: u32) -> Option<&str> {
+        let own = self.varbits.definitions();
+        let names = match kind {
+            Config::Item => &own.obj_names[..],
+            Config::Npc => &own.npc_names,
+            Config::Loc => &own.loc_names,
+            _ => &[],
+        };
+        name_in(names, id).or_else(|| self.catalog.as_ref()?.name(kind, id))
+    }
+
+    pub fn interface_name(&self, id: u32) -> Option<&str> {
+        name_in(&self.varbits.definitions().interface_names, id)
+    }
+
     /// The user's names first.
     pub fn named_vars(&self) -> impl Iterator<Item = (Var, &str)> + Clone {
         let given = self.notebook.notes().iter().map(|(&var, note)| (var, note.name.as_str()));
@@ -148,6 +164,11 @@ impl Glossary {
         };
         Ok(var)
     }
+}
+
+fn name_in(by_rising_id: &[(u32, String)], id: u32) -> Option<&str> {
+    let at = by_rising_id.binary_search_by_key(&id, |(id, _)| *id).ok()?;
+    Some(&by_rising_id[at].1)
 }
 
 pub(super) fn is_word(c: char) -> bool {

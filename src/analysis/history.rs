@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::clock::Action;
 use crate::cache::Variable;
 use crate::capture::{Index, Row};
 use crate::record::{Glance, VarKind};
@@ -140,7 +141,7 @@ pub struct History {
     resets: BTreeMap<Row, Variables>,
     span: Option<Range<Row>>,
     /// The packets that the player's client sent because the player did something.
-    pub actions: Vec<Row>,
+    pub actions: Vec<Action>,
 }
 
 impl History {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::clock;
 use super::digest::Digest;
 use super::history::{History, Reading, Var, within};
 use crate::capture::{Index, Row};
@@ -16,8 +17,8 @@ pub const NOTHING_FOUND: &str = "No likely variable changed. Variables that the 
 const FEW_CHANGES: usize = 4;
 /// This many show a habit.
 const MANY_CHANGES: usize = 8;
-/// A server answers an action within two ticks.
-const ANSWER_MS: u32 = 1300;
+/// How many changes around a row show whether a variable ticks there.
+const NEARBY_CHANGES: usize = 12;
 
 /// A stretch of the capture in which the user did the action, or on purpose did nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,8 +96,12 @@ pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candi
         } else if rounds.iter().any(|round| !round.acted && !within(trail, &round.rows).is_empty()) {
             Some(Muted::ChangedWhenIdle)
         } else {
-            let is_restless = keeps_its_pace || was_due_anyway || is_regular(index, trail, last_round.end);
-            (outside >= FEW_CHANGES && is_restless && !answers_actions(index, history, trail)).then_some(Muted::Clock)
+            let nearby = || times_us(index, nearby(trail, last_round.end));
+            let is_restless =
+                (keeps_its_pace || was_due_anyway) && !clock::answers_actions(&nearby(), &history.actions);
+            let is_clock =
+                outside >= FEW_CHANGES && (is_restless || ticks(digest, history, var, trail, last_round.end));
+            is_clock.then_some(Muted::Clock)
         };
         Some(Candidate { var, first: *latest.first()?, last: *latest.last()?, inside, outside, muted })
     };
@@ -118,31 +123,27 @@ fn duration_ms(index: &Index, rows: &Range<Row>) -> f64 {
 
 /// Whether a variable ticks by itself around that row, or holds a varbit that does.
 pub fn is_clock(digest: &Digest, history: &History, var: Var, near: Row) -> bool {
-    let ticks = |trail| is_regular(&digest.index, trail, near) && !answers_actions(&digest.index, history, trail);
-    let holds_one = || {
-        let mut varbits = digest.varbits().of_varp(var.id).iter();
-        varbits.any(|varbit| ticks(history.trail(Var { kind: VarKind::Varbit, id: varbit.id })))
-    };
-    ticks(history.trail(var)) || var.kind == VarKind::Varp && holds_one()
+    let ticks = |var| history.trail(var).len() > FEW_CHANGES && ticks(digest, history, var, history.trail(var), near);
+    let holds_one =
+        || digest.varbits().of_varp(var.id).iter().any(|it| ticks(Var { kind: VarKind::Varbit, id: it.id }));
+    ticks(var) || var.kind == VarKind::Varp && holds_one()
 }
 
-/// Whether nearly every change comes right after something that the player did. Repeating an action makes no clock.
-fn answers_actions(index: &Index, history: &History, trail: &[Row]) -> bool {
-    let sample = trail.windows(2).step_by(trail.len() / 32 + 1);
-    let is_answer = |pair: &&[Row]| {
-        let action = within(&history.actions, &(pair[0]..pair[1])).last();
-        action.is_some_and(|&action| index.time_ms(pair[1]).saturating_sub(index.time_ms(action)) <= ANSWER_MS)
+fn ticks(digest: &Digest, history: &History, var: Var, trail: &[Row], near: Row) -> bool {
+    let rows = nearby(trail, near);
+    let is_counter = || {
+        let values = rows.iter().filter_map(|&row| Some(digest.entry(var, row)?.new.number()));
+        clock::is_counter(&values.collect::<Vec<_>>())
     };
-    sample.clone().filter(is_answer).count() * 10 >= sample.len() * 9
+    clock::beat(&times_us(&digest.index, rows), &history.actions, is_counter).is_some()
 }
 
-/// Whether the changes around a row come at even intervals, however long.
-fn is_regular(index: &Index, trail: &[Row], near: Row) -> bool {
-    let end = trail.partition_point(|&row| row < near).max(MANY_CHANGES + 1);
-    let Some(recent) = trail.get(end - MANY_CHANGES - 1..end) else { return false };
-    let gap = |pair: &[Row]| index.time_ms(pair[1]).saturating_sub(index.time_ms(pair[0]));
-    let mut gaps: Vec<_> = recent.windows(2).map(gap).collect();
-    gaps.sort_unstable();
-    let usual = gaps[gaps.len() / 2];
-    usual > 0 && gaps.iter().filter(|gap| gap.abs_diff(usual) <= usual / 10).count() + 1 >= gaps.len()
+/// The last changes before a row, and later ones where those are too few.
+fn nearby(trail: &[Row], near: Row) -> &[Row] {
+    let end = trail.partition_point(|&row| row < near).max(NEARBY_CHANGES).min(trail.len());
+    &trail[end.saturating_sub(NEARBY_CHANGES)..end]
+}
+
+fn times_us(index: &Index, rows: &[Row]) -> Vec<u64> {
+    rows.iter().map(|&row| u64::from(index.time_ms(row)) * 1000).collect()
 }

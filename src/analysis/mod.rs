@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod client_error;
+pub mod clock;
 pub mod describe;
 pub mod diff;
 pub mod digest;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::history::Var;
-use crate::files::{self, Access};
+use crate::files::{self, Access, Existing};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -82,6 +82,8 @@ impl Notebook {
         let page = self.notes.iter().map(|(var, note)| (var.to_string(), note.clone())).collect();
         self.pages.insert(self.revision.clone(), page);
         let Some(path) = &self.path else { return Ok(()) };
-        files::write(path, Access::Anyone, true, |file| Ok(serde_json::to_writer_pretty(file, &self.pages)?))
+        files::write(path, Access::Anyone, Existing::Update, |file| {
+            Ok(serde_json::to_writer_pretty(file, &self.pages)?)
+        })
     }
 }

@@ -13,6 +13,11 @@ const VARP_NAMES: u32 = 3;
 const VARBIT_NAMES: u32 = 4;
 const VARC_NAMES: u32 = 15;
 
+/// Longer names are cut. With six bytes for each of theirs in JSON, a part stays under the 64 MiB of a line.
+const MAX_NAME_BYTES: usize = 255;
+const NAMES_IN_PART: usize = 32_000;
+const VARBITS_IN_PART: usize = 250_000;
+
 /// Varbits and the names of variables, each list by rising id.
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Definitions {
@@ -27,6 +32,15 @@ pub struct Definitions {
     pub varbit_names: Vec<(u32, String)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varc_names: Vec<(u32, String)>,
+    /// These four come from a user's own names. Those of a cache are looked up in the cache.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub obj_names: Vec<(u32, String)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub npc_names: Vec<(u32, String)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub loc_names: Vec<(u32, String)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub interface_names: Vec<(u32, String)>,
 }
 
 impl Definitions {
@@ -35,12 +49,51 @@ impl Definitions {
     }
 
     /// Where both define an id, `other` wins.
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
+        for (own, more) in self.name_lists().into_iter().zip(other.name_lists()) {
+            let mut more = std::mem::take(more);
+            for (_, name) in &mut more {
+                name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
+            }
+            merge_by_id(own, more, |name| name.0);
+        }
         merge_by_id(&mut self.varbits, other.varbits, |varbit| varbit.id);
-        merge_by_id(&mut self.varp_names, other.varp_names, |name| name.0);
-        merge_by_id(&mut self.varbit_names, other.varbit_names, |name| name.0);
-        merge_by_id(&mut self.varc_names, other.varc_names, |name| name.0);
         self.varp_count = other.varp_count.or(self.varp_count);
+    }
+
+    fn name_lists(&mut self) -> [&mut Vec<(u32, String)>; 7] {
+        [
+            &mut self.varp_names,
+            &mut self.varbit_names,
+            &mut self.varc_names,
+            &mut self.obj_names,
+            &mut self.npc_names,
+            &mut self.loc_names,
+            &mut self.interface_names,
+        ]
+    }
+
+    pub fn name_count(&self) -> usize {
+        let of_variables = self.varp_names.len() + self.varbit_names.len() + self.varc_names.len();
+        of_variables + self.obj_names.len() + self.npc_names.len() + self.loc_names.len() + self.interface_names.len()
+    }
+
+    /// The same definitions in parts that each fit a line of a capture. Those of a real cache are one part.
+    pub fn into_parts(self) -> Vec<Self> {
+        let mut rest = Self::default();
+        rest.merge(self);
+        let mut parts = Vec::new();
+        while !rest.is_empty() {
+            let mut part = Self { varp_count: rest.varp_count.take(), ..Self::default() };
+            part.varbits = rest.varbits.drain(..rest.varbits.len().min(VARBITS_IN_PART)).collect();
+            let mut room = NAMES_IN_PART;
+            for (names, all) in part.name_lists().into_iter().zip(rest.name_lists()) {
+                names.extend(all.drain(..all.len().min(room)));
+                room -= names.len();
+            }
+            parts.push(part);
+        }
+        parts
     }
 
     pub fn from_store(store: &Store) -> Result<Self> {

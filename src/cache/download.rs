@@ -3,16 +3,29 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 
 use super::store::flat_path;
 use super::{CONFIGS, MAPS, MASTER_INDEX, TABLES, container};
 use super::{Definitions, Expected, MasterIndex, ReferenceTable, VarbitHome};
-use crate::files::{self, Access};
+use crate::files::{self, Access, Existing};
 
 /// The most that is held of groups whose reference table has not come yet.
-const MAX_WAITING_BYTES: usize = container::MAX_BYTES;
+const MAX_WAITING_BYTES: u64 = container::MAX_BYTES as u64;
+
+/// The [weight](ReferenceTable::weight) of all tables that are held: 64 MiB, or a million groups. The largest real
+/// caches have half as many.
+const MAX_WEIGHT: u64 = 1 << 24;
+
+/// How much the downloads of all upstreams hold together.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    table_weight: Arc<AtomicU64>,
+    waiting_bytes: Arc<AtomicU64>,
+}
 
 /// A container that is not the one listed. Get it from [`Download::offer`]'s error with `downcast_ref`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,13 +50,47 @@ pub struct Download {
     learned: BTreeMap<(u8, u32), u32>,
     varp_count: Option<u32>,
     fresh: Definitions,
+    usage: Usage,
 }
 
 impl Download {
     /// `memory` is a folder for this upstream alone, where wanted groups are kept for later runs.
     pub fn new(home: VarbitHome, signed_master: bool, memory: Option<PathBuf>) -> Self {
         let (tables, waiting, learned, fresh) = Default::default();
-        Self { home, signed_master, memory, master: None, tables, waiting, learned, varp_count: None, fresh }
+        Self {
+            home,
+            signed_master,
+            memory,
+            master: None,
+            tables,
+            waiting,
+            learned,
+            varp_count: None,
+            fresh,
+            usage: Usage::default(),
+        }
+    }
+
+    /// Shares the limits on memory with the other downloads that are given this.
+    pub fn sharing(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    fn unpack_table(&self, container: &[u8]) -> Result<ReferenceTable> {
+        let room = MAX_WEIGHT.saturating_sub(self.usage.table_weight.load(Ordering::Relaxed));
+        ReferenceTable::parse_within(&container::unpack(container, None)?, room)
+    }
+
+    fn forget_table(&mut self, archive: u8) {
+        if let Some((_, table)) = self.tables.remove(&archive) {
+            self.usage.table_weight.fetch_sub(table.weight(), Ordering::Relaxed);
+        }
+    }
+
+    fn take_waiting(&mut self, archive: u8, group: u32) -> Option<Vec<u8>> {
+        let container = self.waiting.remove(&(archive, group))?;
+        self.usage.waiting_bytes.fetch_sub(container.len() as u64, Ordering::Relaxed);
+        Some(container)
     }
 
     /// Whether [`offer`](Self::offer) has a use for this group.
@@ -106,7 +153,11 @@ impl Download {
         let master = MasterIndex::parse(&container::unpack(container, None)?, self.signed_master)?;
         if self.master.as_ref().is_none_or(|known| known.archives != master.archives) {
             let listed = |archive: u8| master.archives.get(usize::from(archive)).map(|listed| listed.crc);
-            self.tables.retain(|&archive, (crc, _)| listed(archive) == Some(*crc));
+            for archive in 0..TABLES {
+                if self.tables.get(&archive).is_some_and(|(crc, _)| listed(archive) != Some(*crc)) {
+                    self.forget_table(archive);
+                }
+            }
             (0..TABLES).zip(&master.archives).for_each(|(archive, listed)| self.recall_table(archive, listed.crc));
             self.master = Some(master);
         }
@@ -115,7 +166,8 @@ impl Download {
 
     fn offer_table(&mut self, archive: u8, crc: u32, container: &[u8], expected: Option<Expected>) -> Result<()> {
         if self.tables.get(&archive).is_none_or(|(known, _)| *known != crc) {
-            let table = ReferenceTable::unpack(container)?;
+            self.forget_table(archive);
+            let table = self.unpack_table(container)?;
             self.remember(TABLES, archive.into(), container);
             self.adopt(archive, crc, table);
         }
@@ -135,7 +187,9 @@ impl Download {
         if self.table(archive).is_some() {
             return self.learn(archive, group, container);
         }
-        if self.waiting.values().map(Vec::len).sum::<usize>() + container.len() <= MAX_WAITING_BYTES {
+        self.take_waiting(archive, group);
+        if self.usage.waiting_bytes.load(Ordering::Relaxed) + container.len() as u64 <= MAX_WAITING_BYTES {
+            self.usage.waiting_bytes.fetch_add(container.len() as u64, Ordering::Relaxed);
             self.waiting.insert((archive, group), container.to_vec());
         }
         Ok(())
@@ -150,9 +204,10 @@ impl Download {
         let unread: Vec<_> = (table.groups.iter().map(|entry| (entry.id, entry.crc)))
             .filter(|&(group, crc)| self.wants(archive, group) && self.learned.get(&(archive, group)) != Some(&crc))
             .collect();
+        self.usage.table_weight.fetch_add(table.weight(), Ordering::Relaxed);
         self.tables.insert(archive, (crc, table));
         for (group, crc) in unread {
-            let waiting = self.waiting.remove(&(archive, group)).filter(|bytes| crc32fast::hash(bytes) == crc);
+            let waiting = self.take_waiting(archive, group).filter(|bytes| crc32fast::hash(bytes) == crc);
             if let Some(container) = waiting.or_else(|| self.recall(archive, group, crc)) {
                 // A damaged group is no fault of the table.
                 let _ = self.learn(archive, group, &container);
@@ -173,7 +228,7 @@ impl Download {
         if archive != TABLES
             && !self.tables.contains_key(&archive)
             && let Some(container) = self.recall(TABLES, archive.into(), crc)
-            && let Ok(table) = ReferenceTable::unpack(&container)
+            && let Ok(table) = self.unpack_table(&container)
         {
             self.adopt(archive, crc, table);
         }
@@ -188,7 +243,7 @@ impl Download {
     fn remember(&self, archive: u8, group: u32, container: &[u8]) {
         if let Some(memory) = &self.memory {
             let path = flat_path(memory, archive, group);
-            let _ = files::write(&path, Access::Anyone, true, |file| Ok(file.write_all(container)?));
+            let _ = files::write(&path, Access::Anyone, Existing::Update, |file| Ok(file.write_all(container)?));
         }
     }
 }

@@ -7,6 +7,8 @@ use crate::wire::{EndOfData, Reader, Writer, text};
 
 /// The most groups, and the most files, that one table may list.
 const MAX_ENTRIES: u64 = 1 << 21;
+/// What a group takes in memory, counted in files.
+const GROUP_WEIGHT: u64 = 16;
 
 const NAMED: u8 = 1;
 const DIGESTS: u8 = 2;
@@ -34,14 +36,24 @@ pub struct GroupEntry {
 impl ReferenceTable {
     /// Reads an unpacked table.
     pub fn parse(data: &[u8]) -> Result<Self> {
-        Self::read(&mut Reader::new(data)).context("the reference table is damaged")
+        Self::parse_within(data, u64::MAX)
+    }
+
+    /// Refuses a table whose [weight](Self::weight) would be more than `room`, before it takes the memory.
+    pub fn parse_within(data: &[u8], room: u64) -> Result<Self> {
+        Self::read(&mut Reader::new(data), room).context("the reference table cannot be used")
+    }
+
+    /// The memory that it takes, in units of four bytes.
+    pub fn weight(&self) -> u64 {
+        self.groups.iter().map(|group| GROUP_WEIGHT + group.files.len() as u64).sum()
     }
 
     pub fn unpack(container: &[u8]) -> Result<Self> {
         Self::parse(&container::unpack(container, None)?)
     }
 
-    fn read(reader: &mut Reader) -> Result<Self> {
+    fn read(reader: &mut Reader, room: u64) -> Result<Self> {
         let format = reader.u8()?;
         ensure!((5..=7).contains(&format), "its format is {format}, and only 5 to 7 exist");
         let version = if format >= 6 { reader.u32()? as i32 } else { 0 };
@@ -58,6 +70,8 @@ impl ReferenceTable {
 
         let count = number(reader)?;
         ensure!(u64::from(count) <= MAX_ENTRIES, "it lists {count} groups; the limit is {MAX_ENTRIES}");
+        let too_much = "with it, the tables of this run would list more than any real cache does";
+        ensure!(u64::from(count) * GROUP_WEIGHT <= room, too_much);
         let mut groups: Vec<_> =
             ids(reader, count)?.into_iter().map(|id| GroupEntry { id, ..<_>::default() }).collect();
         if flags & NAMED != 0 {
@@ -72,6 +86,7 @@ impl ReferenceTable {
         let counts = groups.iter().map(|_| number(reader)).collect::<Result<Vec<_>, _>>()?;
         let files: u64 = counts.iter().copied().map(u64::from).sum();
         ensure!(files <= MAX_ENTRIES, "it lists {files} files; the limit is {MAX_ENTRIES}");
+        ensure!(u64::from(count) * GROUP_WEIGHT + files <= room, too_much);
         for (group, count) in groups.iter_mut().zip(counts) {
             group.files = ids(reader, count)?;
         }

@@ -7,13 +7,14 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use crate::protocol::Protocol;
-use crate::record::{Body, ConnId, Glance, Record, Values, VarKind};
+use crate::record::{Body, ConnId, Glance, Packet, Record, Skipped, Values, VarKind};
 use crate::vars::{Varbits, Variables};
 
 #[derive(Clone, Debug, Default)]
 pub struct Player {
     pub username: String,
     pub variables: Variables,
+    index: Option<u16>,
 }
 
 /// A revision's text, compiled when first needed.
@@ -29,6 +30,8 @@ pub struct Context {
     revisions: FxHashMap<String, Arc<Revision>>,
     revision_of: FxHashMap<ConnId, String>,
     player_of: FxHashMap<ConnId, u32>,
+    /// The index that the server gave the own player.
+    index_on: FxHashMap<ConnId, u16>,
     players: BTreeMap<u32, Player>,
     last_player: Option<u32>,
 }
@@ -36,7 +39,7 @@ pub struct Context {
 impl Context {
     /// Takes in the next record. Leave out the packets that are void.
     pub fn apply(&mut self, record: &Glance) -> Result<()> {
-        if record.is_packet() {
+        if record.is_packet() || record.kind == "skipped" {
             for change in &record.changes {
                 self.change(record.conn, change.var, change.id, change.new_number(), || change.new_text());
             }
@@ -51,8 +54,8 @@ impl Context {
     pub fn apply_record(&mut self, record: &Record) {
         let conn = record.conn.unwrap_or(0);
         match &record.body {
-            Body::Packet(packet) => {
-                for change in &packet.changes {
+            Body::Packet(Packet { changes, .. }) | Body::Skipped(Skipped { changes }) => {
+                for change in changes {
                     let number = crate::protocol::layout::int_of(&change.new).unwrap_or(0);
                     self.change(record.conn, change.var, change.id, number, || {
                         change.new.as_str().unwrap_or("").into()
@@ -73,8 +76,16 @@ impl Context {
                 self.player_of.insert(conn, login.player);
                 self.players.entry(login.player).or_default().username.clone_from(&login.username);
             }
-            Body::LoginResponse(response) if response.fresh => self.enter(conn).variables = Variables::default(),
-            Body::LoginResponse(response) if response.is_reconnect() => drop(self.enter(conn)),
+            Body::LoginResponse(response) if response.fresh || response.is_reconnect() => {
+                let player = self.enter(conn);
+                if response.fresh {
+                    player.variables = Variables::default();
+                    player.index = response.fields["player_index"].as_u64().map(|index| index as u16);
+                }
+                if let Some(index) = player.index {
+                    self.index_on.insert(conn, index);
+                }
+            }
             Body::State(state) => self.enter(conn).variables = state.clone().into(),
             _ => {}
         }
@@ -110,6 +121,11 @@ impl Context {
 
     pub fn player_id(&self, conn: ConnId) -> Option<u32> {
         self.player_of.get(&conn).copied()
+    }
+
+    /// The own player's index in player info.
+    pub fn player_index(&self, conn: ConnId) -> Option<u16> {
+        self.index_on.get(&conn).copied()
     }
 
     pub fn players(&self) -> &BTreeMap<u32, Player> {

@@ -1,13 +1,11 @@
 //! Where each record lies in a capture file, so that any can be read again.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
-use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 
 use super::{Capture, Lines, Retractions};
+use crate::os;
 use crate::record::{Glance, Record};
 
 /// A record's place among those that are not void, from 0.
@@ -19,7 +17,8 @@ pub struct Index {
     capture: Capture,
     lines: Lines,
     line_number: u64,
-    file: File,
+    /// The start of the last line that was read, and where it is.
+    last_line: (u64, Vec<u8>),
     positions: Vec<u64>,
     times_ms: Vec<u32>,
     retractions: Retractions,
@@ -31,12 +30,11 @@ pub struct Index {
 
 impl Index {
     /// Reads nothing but the header.
-    pub fn open(path: &Path) -> Result<Self> {
-        let capture = Capture::open(path)?;
+    pub fn new(capture: Capture) -> Result<Self> {
         Ok(Self {
             lines: capture.lines()?,
             line_number: 1,
-            file: File::open(path)?,
+            last_line: (0, Vec::new()),
             capture,
             positions: Vec::new(),
             times_ms: Vec::new(),
@@ -50,7 +48,7 @@ impl Index {
     /// An empty index of the same file, which will leave out the packets that this one found to be void.
     pub fn with_hindsight(&self) -> Result<Self> {
         let (retractions, foreseen) = (self.retractions.clone(), self.position());
-        Ok(Self { retractions, foreseen, ..Self::open(self.capture.path())? })
+        Ok(Self { retractions, foreseen, ..Self::new(self.capture.clone())? })
     }
 
     /// Takes in up to `limit` more lines, and says whether it reached the end of the file.
@@ -59,12 +57,24 @@ impl Index {
         limit: usize,
         mut each: impl FnMut(Row, &Glance) -> serde_json::Result<()>,
     ) -> Result<bool> {
+        let outcome = self.read_lines(limit, &mut each);
+        if let Some(&position) = self.positions.last().filter(|&&position| position != self.last_line.0) {
+            self.last_line = (position, self.start_of_line(position));
+        }
+        outcome
+    }
+
+    fn read_lines(
+        &mut self,
+        limit: usize,
+        each: &mut impl FnMut(Row, &Glance) -> serde_json::Result<()>,
+    ) -> Result<bool> {
         for _ in 0..limit {
             let Some(line) = self.lines.next_line(true)? else { return Ok(true) };
             let (position, number, glance) = (line.position, line.number, Glance::parse(line.text));
             if glance.is_err() && !line.ended {
                 self.capture.torn.store(true, Ordering::Relaxed);
-                self.lines.seek(position, self.line_number)?;
+                self.lines.seek(position, self.line_number);
                 return Ok(true);
             }
             self.line_number = number;
@@ -102,7 +112,26 @@ impl Index {
     }
 
     pub fn file_size(&self) -> u64 {
-        self.file.metadata().map_or(0, |found| found.len())
+        self.capture.file.metadata().map_or(0, |found| found.len())
+    }
+
+    /// Whether something else has been written over the part that it has read.
+    pub fn is_overwritten(&self) -> bool {
+        let (position, text) = &self.last_line;
+        self.file_size() < self.position() || !self.start_of_line(*position).starts_with(text)
+    }
+
+    /// Whether its path leads to another file by now, or to none.
+    pub fn has_lost_its_name(&self) -> bool {
+        !os::is_at(&self.capture.file, self.capture.path())
+    }
+
+    /// Enough to hold the `seq` and the time.
+    fn start_of_line(&self, position: u64) -> Vec<u8> {
+        let mut text = vec![0; 256];
+        let length = os::read_at(&self.capture.file, &mut text, position).unwrap_or(0);
+        text.truncate(length);
+        text
     }
 
     pub fn rows(&self) -> Row {
@@ -133,10 +162,17 @@ impl Index {
     }
 
     fn line_at(&self, position: u64) -> Result<String> {
-        let (mut reader, mut line) = (BufReader::with_capacity(1024, &self.file), String::new());
-        reader.seek(SeekFrom::Start(position))?;
-        reader.read_line(&mut line)?;
-        Ok(line.trim().to_owned())
+        let mut line = Vec::new();
+        loop {
+            let searched = line.len();
+            line.resize(2 * searched + 1024, 0);
+            let count = os::read_at(&self.capture.file, &mut line[searched..], position + searched as u64)?;
+            let end = memchr::memchr(b'\n', &line[searched..searched + count]);
+            line.truncate(searched + end.unwrap_or(count));
+            if end.is_some() || count == 0 {
+                return Ok(str::from_utf8(&line)?.trim().to_owned());
+            }
+        }
     }
 
     /// Gives the lines of a range of rows in order, which is far quicker than [`Self::line`] for each.
@@ -149,7 +185,7 @@ impl Index {
         for row in rows {
             let position = self.positions[row as usize];
             if lines.position() != position {
-                lines.seek(position, 0)?;
+                lines.seek(position, 0);
             }
             each(row, lines.next_line(true)?.map_or("", |line| line.text));
         }

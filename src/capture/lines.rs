@@ -1,13 +1,14 @@
 //! Reads a file line by line, also while it grows.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-/// The longest real line, the definitions and names of a whole cache, is under 2 MiB.
-pub const MAX_LINE_BYTES: usize = 64 << 20;
+use crate::os;
+use crate::record::MAX_LINE_BYTES;
+
 const CHUNK: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +26,7 @@ pub struct Line<'a> {
 #[derive(Debug)]
 pub struct Lines {
     path: PathBuf,
-    file: File,
+    file: Arc<File>,
     buffer: Vec<u8>,
     /// The unread part of `buffer`.
     start: usize,
@@ -35,9 +36,8 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { path: path.to_owned(), file, buffer: vec![0; CHUNK], start: 0, end: 0, position: 0, number: 0 })
+    pub(super) fn new(path: &Path, file: Arc<File>) -> Self {
+        Self { path: path.to_owned(), file, buffer: vec![0; CHUNK], start: 0, end: 0, position: 0, number: 0 }
     }
 
     /// Where the next line starts.
@@ -46,10 +46,11 @@ impl Lines {
     }
 
     /// Goes on from the line that starts at `position` and follows line `number`.
-    pub fn seek(&mut self, position: u64, number: u64) -> Result<()> {
-        self.file.seek(SeekFrom::Start(position))?;
-        (self.start, self.end, self.position, self.number) = (0, 0, position, number);
-        Ok(())
+    pub fn seek(&mut self, position: u64, number: u64) {
+        self.start = 0;
+        self.end = 0;
+        self.position = position;
+        self.number = number;
     }
 
     /// The next line that is not blank. One with no end is given only if the file is `finished`; otherwise a later
@@ -103,7 +104,7 @@ impl Lines {
             );
             self.buffer.resize(self.end * 2, 0);
         }
-        let read = self.file.read(&mut self.buffer[self.end..]);
+        let read = os::read_at(&self.file, &mut self.buffer[self.end..], self.position + self.end as u64);
         let count = read.with_context(|| format!("cannot read {}", self.path.display()))?;
         self.end += count;
         Ok(count > 0)

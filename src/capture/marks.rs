@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::Capture;
-use crate::files::{self, Access};
+use crate::files::{self, Access, Existing};
 
 /// The moment just after a record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,17 +32,31 @@ pub struct Marks {
 impl Marks {
     /// Reads `CAPTURE.marks`, if there is one.
     pub fn of(capture: &Capture) -> Result<Self> {
-        let (path, started_unix_us) = (capture.path().with_added_extension("marks"), capture.header().started_unix_us);
-        let mut marks = Vec::new();
-        if path.exists() {
-            let saved: Self = serde_json::from_str(&files::read_text(&path)?)
-                .with_context(|| format!("{} is damaged. Mend it, or delete it to lose the marks", path.display()))?;
-            if saved.started_unix_us.is_none_or(|started| Some(started) == started_unix_us) {
-                marks = saved.marks;
-            }
+        let path = capture.path().with_added_extension("marks");
+        let mut marks = Self { path, started_unix_us: capture.header().started_unix_us, marks: Vec::new() };
+        marks.reload()?;
+        Ok(marks)
+    }
+
+    fn reload(&mut self) -> Result<()> {
+        if !self.path.exists() {
+            return Ok(());
         }
-        marks.sort_by_key(|mark| mark.seq);
-        Ok(Self { path, started_unix_us, marks })
+        let saved: Self = serde_json::from_str(&files::read_text(&self.path)?)
+            .with_context(|| format!("{} is damaged. Mend it, or delete it to lose the marks", self.path.display()))?;
+        if saved.started_unix_us.is_none_or(|started| Some(started) == self.started_unix_us) {
+            self.marks = saved.marks;
+            self.marks.sort_by_key(|mark| mark.seq);
+        }
+        Ok(())
+    }
+
+    /// Changes the marks and saves them. The file is read again first, to keep what another runetap wrote meanwhile.
+    pub fn edit(&mut self, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let reloaded = self.reload();
+        change(self);
+        reloaded?;
+        files::write(&self.path, Access::Owner, Existing::Update, |file| Ok(serde_json::to_writer_pretty(file, self)?))
     }
 
     pub fn all(&self) -> &[Mark] {
@@ -86,10 +100,6 @@ impl Marks {
 
     pub fn remove(&mut self, seq: u64) {
         self.marks.retain(|mark| mark.seq != seq);
-    }
-
-    pub fn save(&self) -> Result<()> {
-        files::write(&self.path, Access::Owner, true, |file| Ok(serde_json::to_writer_pretty(file, self)?))
     }
 }
 

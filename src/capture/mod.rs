@@ -8,49 +8,60 @@ mod retractions;
 mod writer;
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context as _, Result, bail, ensure};
 pub use context::{Context, Player};
 pub use index::{Index, Row};
-pub use lines::{Line, Lines, MAX_LINE_BYTES};
+pub use lines::{Line, Lines};
 pub use marks::{Mark, Marks};
 use memchr::{memchr, memmem, memrchr};
 pub use retractions::Retractions;
 pub use writer::CaptureWriter;
 
+use crate::files;
 use crate::record::{FORMAT, Glance, Header, Record};
 
 /// A capture file. Each pass streams it from the start, so memory does not grow with it.
-#[derive(Debug)]
+///
+/// It stays open, so all passes read the same file even if another takes its name.
+#[derive(Clone, Debug)]
 pub struct Capture {
     path: PathBuf,
+    file: Arc<File>,
     header: Header,
-    torn: AtomicBool,
+    torn: Arc<AtomicBool>,
 }
 
 impl Capture {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let mut lines = Lines::open(path)?;
+        let name = path.display();
+        let file = Arc::new(files::open(path).with_context(|| format!("cannot read {name}"))?);
+        let metadata = file.metadata()?;
+        ensure!(metadata.is_file(), "{name} is not a file. A capture is read more than once, so save it as one");
+        ensure!(metadata.len() > 0, "{name} is empty, so there is nothing to read");
+        let mut lines = Lines::new(path, file.clone());
+        let first = lines.next_line(true).ok().flatten().map_or("", |line| line.text);
+        ensure!(
+            first != "{",
+            "{name} has been pretty-printed, and a capture has one record on each line. \
+             `runetap import {name} --output NEW` writes it that way again"
+        );
         let not_a_capture = || {
-            let path = path.display();
             format!(
-                "{path} is not a runetap capture. If it is a pcap or an rsprox .bin, run `runetap import {path}` first"
+                "{name} is not a runetap capture. If it is a pcap or an rsprox .bin, run `runetap import {name}` first"
             )
         };
-        let first =
-            lines.next_line(true).ok().flatten().map(|line| serde_json::from_str::<serde_json::Value>(line.text));
-        let first = first.and_then(Result::ok).filter(|first| first["type"] == "capture");
-        if first.is_none() && lines.position() == 0 && path.metadata().is_ok_and(|found| found.len() == 0) {
-            bail!("{} is empty, so there is nothing to read", path.display());
-        }
+        let first = serde_json::from_str::<serde_json::Value>(first).ok().filter(|first| first["type"] == "capture");
         let header: Header = serde_json::from_value(first.with_context(not_a_capture)?).with_context(not_a_capture)?;
         let format = header.format;
         ensure!(format <= FORMAT, "{} has capture format {format}, which needs a newer runetap", path.display());
-        Ok(Self { path: path.to_owned(), header, torn: AtomicBool::new(false) })
+        Ok(Self { path: path.to_owned(), file, header, torn: Arc::default() })
     }
 
     pub fn path(&self) -> &Path {
@@ -68,7 +79,7 @@ impl Capture {
 
     /// The lines after the header.
     pub fn lines(&self) -> Result<Lines> {
-        let mut lines = Lines::open(&self.path)?;
+        let mut lines = Lines::new(&self.path, self.file.clone());
         lines.next_line(true)?;
         Ok(lines)
     }

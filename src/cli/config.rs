@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::Command;
 use toml::Value;
 
@@ -14,7 +14,7 @@ use crate::suggest::did_you_mean;
 const FILE_NAME: &str = "runetap.toml";
 
 /// The options that stay the same from run to run, and whether each is a path.
-const OPTIONS: [(&str, bool); 14] = [
+const OPTIONS: [(&str, bool); 16] = [
     ("upstream", false),
     ("listen", false),
     ("route", false),
@@ -23,6 +23,8 @@ const OPTIONS: [(&str, bool); 14] = [
     ("protocol", false),
     ("cache", true),
     ("names", true),
+    ("keep-unknown", false),
+    ("own-name", false),
     ("resign-js5", false),
     ("headless", false),
     ("username", false),
@@ -56,8 +58,7 @@ impl Config {
     fn read(path: &Path) -> Result<Self> {
         let text = files::read_text(path)?;
         let hint = "Put text in quotes, and a Windows path in single quotes";
-        let table: toml::Table =
-            text.parse().with_context(|| format!("{} is not valid TOML. {hint}", path.display()))?;
+        let table = files::parse_toml(&text).map_err(|why| anyhow!("{}, {why}. {hint}", path.display()))?;
         let mut config = Self { folder: path.parent().unwrap_or(Path::new("")).to_owned(), values: BTreeMap::new() };
         for (key, value) in table {
             let spelled = key.trim().to_lowercase().replace('_', "-");

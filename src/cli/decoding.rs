@@ -4,10 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cache::{Definitions, Store};
+use super::note;
+use crate::cache::{Definitions, NamesFile, Store};
 use crate::client;
 use crate::crypto::KeyFile;
 use crate::decode::Settings;
+use crate::privacy::Unknown;
+use crate::wire::text::printable;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Decoding")]
@@ -21,15 +24,19 @@ pub struct Decoding {
     /// A cache to take varbit definitions and names from
     #[arg(long, value_name = "PATH")]
     pub cache: Option<PathBuf>,
-    /// Your own names for variables: an id and a name on each line. May be repeated
+    /// Your own names for variables, items, NPCs, locs or interfaces. May be repeated
     #[arg(long, value_name = "FILE")]
     pub names: Vec<PathBuf>,
+    /// Also record the client's bytes that are not understood, although they could be key presses or a PIN
+    #[arg(long)]
+    pub keep_unknown: bool,
 }
 
 impl Decoding {
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = Settings {
             protocol: self.protocol.as_deref().map(client::load_protocol).transpose()?,
+            unknown: Unknown::from_flag(self.keep_unknown),
             ..Settings::default()
         };
         if let Some(path) = &self.server_key {
@@ -40,7 +47,14 @@ impl Decoding {
             (settings.cache_era, settings.definitions) = (Some(home), definitions);
         }
         for path in &self.names {
-            settings.definitions.merge(Definitions::from_names_file(path)?);
+            let NamesFile { definitions, skipped } = NamesFile::read(path)?;
+            settings.definitions.merge(definitions);
+            if !skipped.is_empty() {
+                let kinds: Vec<_> =
+                    skipped.iter().map(|(kind, count)| format!("{} ({count})", printable(kind))).collect();
+                let used = "only those of variables, items, NPCs, locs and interfaces are used";
+                note(format_args!("warning: {}: left out the names of {}; {used}", path.display(), kinds.join(", ")));
+            }
         }
         Ok(settings)
     }

@@ -1,15 +1,16 @@
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::reading::Reading;
-use super::{Outcome, stdout, warn_if_torn};
+use super::{Outcome, note, stdout, warn_if_torn};
 use crate::cache::Catalog;
 use crate::capture::{Capture, Marks};
 use crate::export::{ExportOptions, Shape, export};
-use crate::files::{self, Access};
+use crate::files::{self, Access, Existing};
+use crate::record::KEEPS_UNKNOWN;
 use crate::tui::{self, Selection};
 
 /// Write a copy of a capture that is fit to commit or share
@@ -35,9 +36,12 @@ pub struct Args {
     /// End with this seq or mark
     #[arg(long, value_name = "SEQ|MARK")]
     to: Option<String>,
-    /// Keep undecoded bytes and unnamed client packets of variable size, which could hold key presses
+    /// Keep what is not understood, although it could hold key presses and private messages
     #[arg(long)]
     keep_unknown: bool,
+    /// Your player's name, where no login gives it, as in an rsprox file. May be repeated
+    #[arg(long, value_name = "NAME")]
+    own_name: Vec<String>,
     /// Keep the JS5 connections
     #[arg(long)]
     keep_js5: bool,
@@ -48,8 +52,6 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let capture = Capture::open(&args.reading.capture)?;
-    let same_file = args.output.canonicalize().ok() == capture.path().canonicalize().ok();
-    ensure!(!same_file, "an export leaves things out, so it may not replace its capture. Choose another --output");
     let span = if args.from.is_some() || args.to.is_some() {
         let marks = Marks::of(&capture)?;
         let (from, to) = (args.from.as_deref().unwrap_or("0"), args.to.as_deref().unwrap_or("end"));
@@ -60,29 +62,42 @@ pub fn run(args: Args) -> Result<Outcome> {
     } else {
         None
     };
-    let Args { filter, keep_unknown, keep_js5, format: shape, force, .. } = args;
-    let options =
-        ExportOptions { filter, span, keep_unknown, keep_js5, catalog: args.reading.catalog()?, shape, force };
+    let Args { filter, keep_unknown, own_name: own_names, keep_js5, format: shape, force, .. } = args;
+    let options = ExportOptions {
+        filter,
+        span,
+        keep_unknown,
+        own_names,
+        keep_js5,
+        catalog: args.reading.catalog()?,
+        shape,
+        force,
+    };
     let (exported, mut out) = (export(&capture, &args.output, &options)?, stdout());
     writeln!(out, "{exported}")?;
     out.flush()?;
     warn_if_torn(&capture);
+    if keep_unknown {
+        note(format_args!("{}: {KEEPS_UNKNOWN}", args.output.display()));
+    }
     Ok(Outcome::Success)
 }
 
 /// Writes `NAME-export-1.jsonl` and so on beside the capture, and beside that what `export` would have printed.
 pub fn from_tui(catalog: Option<Arc<Catalog>>) -> tui::Export {
-    Box::new(move |capture: &Path, selection| {
+    Box::new(move |capture: &Capture, selection| {
         let (filter, span) = match selection {
             Selection::Filter(text) => (Some(text), None),
             Selection::Between(from, to) => (None, Some(from.saturating_add(1)..=to)),
         };
-        let stem = capture.file_stem().unwrap_or_default().display();
-        let mut names = (1..).map(|nth| capture.with_file_name(format!("{stem}-export-{nth}.jsonl")));
-        let output = names.find(|path| !path.exists() && !path.with_extension("txt").exists()).unwrap_or_default();
+        let path = capture.path();
+        let stem = path.file_stem().unwrap_or_default().display();
+        let output = files::next_free(|nth| path.with_file_name(format!("{stem}-export-{nth}.jsonl")));
+        let listing = output.with_extension("txt");
+        files::check_output(&listing, Existing::Refuse)?;
         let options = ExportOptions { filter, span, catalog: catalog.clone(), ..ExportOptions::default() };
-        let exported = export(&Capture::open(capture)?, &output, &options)?;
-        files::write(&output.with_extension("txt"), Access::Owner, false, |file| Ok(writeln!(file, "{exported}")?))?;
+        let exported = export(capture, &output, &options)?;
+        files::write(&listing, Access::Owner, Existing::Refuse, |file| Ok(writeln!(file, "{exported}")?))?;
         Ok(output)
     })
 }

@@ -6,9 +6,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::config::Config;
 use super::decoding::Decoding;
-use super::{Outcome, keygen, live, note, stdout};
+use super::{Outcome, keygen, note, printer, stdout};
 use crate::analysis::describe::count;
 use crate::import::import;
+use crate::record::KEEPS_UNKNOWN;
 
 /// Smaller files are done before a bar could be read.
 const LONG_WORK_BYTES: u64 = 32 << 20;
@@ -44,10 +45,13 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
     bar.finish_and_clear();
     let (imported, mut out) = (imported?, stdout());
     imported.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
-    imported.findings.iter().try_for_each(|record| live::write_event(&mut out, record))?;
+    imported.findings.iter().try_for_each(|record| printer::write_event(&mut out, record))?;
     let (records, connections, output) =
         (count(imported.records, "record"), count(imported.connections, "connection"), args.output.display());
     writeln!(out, "Wrote {records} of {connections} to {output}. Next: runetap view {output}")?;
     out.flush()?;
+    if args.decoding.keep_unknown {
+        note(format_args!("{output}: {KEEPS_UNKNOWN}"));
+    }
     Ok(Outcome::Success)
 }

@@ -1,22 +1,25 @@
 //! What `proxy` and `demo` share: a new capture, and the TUI or plain lines while the proxy runs.
 
-use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, channel, sync_channel};
+use std::thread;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::config::Config;
 use super::decoding::Decoding;
-use super::{Outcome, note, view};
+use super::printer::{MAX_UNREAD_LINES, Printer};
+use super::{Outcome, in_words, view};
 use crate::cache::{Catalog, Store};
 use crate::capture::CaptureWriter;
 use crate::decode::Settings;
+use crate::privacy::Unknown;
 use crate::proxy::{Listener, Notice, Proxy};
-use crate::record::{Body, Header, Record, clock};
-use crate::tui;
-use crate::wire::text::printable;
+use crate::record::{Header, KEEPS_UNKNOWN};
+use crate::{files, tui};
 
 #[derive(clap::Args)]
 pub struct Live {
@@ -36,6 +39,7 @@ pub struct Running {
     pub capture: PathBuf,
     notices: Receiver<Notice>,
     headless: bool,
+    keeps_unknown: bool,
 }
 
 impl Live {
@@ -53,74 +57,76 @@ impl Live {
         let now = jiff::ZonedDateTime::now();
         let capture = self.capture.clone().unwrap_or_else(|| {
             let stem = format!("{source}-{}", now.strftime("%Y-%m-%d-%H%M%S"));
-            let names = (1..).map(|nth| if nth == 1 { format!("{stem}.jsonl") } else { format!("{stem}-{nth}.jsonl") });
-            names.map(|name| config.captures_folder().join(name)).find(|path| !path.exists()).unwrap_or_default()
+            let name = |nth| if nth == 1 { format!("{stem}.jsonl") } else { format!("{stem}-{nth}.jsonl") };
+            files::next_free(|nth| config.captures_folder().join(name(nth)))
         });
-        let header = Header::new(source, now.timestamp().as_microsecond().try_into().ok());
+        let keep_unknown = settings.unknown == Unknown::Keep;
+        let header = Header { keep_unknown, ..Header::new(source, now.timestamp().as_microsecond().try_into().ok()) };
         let (proxy, notices) =
             Proxy::start(listeners, settings, CaptureWriter::create(&capture, &header, self.force)?, true)?;
-        Ok(Running { proxy, capture, notices, headless: self.is_headless() })
+        Ok(Running { proxy, capture, notices, headless: self.is_headless(), keeps_unknown: keep_unknown })
     }
 }
 
 impl Running {
     /// Until the user leaves or the proxy is stopped.
     pub fn watch(self, welcome: Vec<String>, decoding: Option<Decoding>) -> Result<Outcome> {
-        let shown = if self.headless {
-            print_lines(&welcome, &self.capture, self.notices);
-            Ok(())
-        } else {
-            show_tui(welcome, self.capture.clone(), self.notices, decoding)
+        let printer = Printer::start();
+        let mut notices = Some(self.notices);
+        if !self.headless {
+            match show_tui(&welcome, &self.capture, &mut notices, decoding) {
+                Ok(()) => notices = None,
+                Err(error) => printer.note(format!("{}\nThe proxy goes on without the TUI.", in_words(&error))),
+            }
+        }
+        if let Some(notices) = notices {
+            printer.print(format!("{}\nRecording to {}. Ctrl-C stops.\n", welcome.join("\n"), self.capture.display()));
+            if self.keeps_unknown {
+                printer.note(KEEPS_UNKNOWN.into());
+            }
+            notices.into_iter().for_each(|notice| printer.notice(notice));
+        }
+        let (last_words, outcome) = match self.proxy.finish() {
+            Ok(it) => {
+                (format!("Wrote {} records. Next: runetap view {}", it.records, it.path.display()), Outcome::Success)
+            }
+            Err(error) => (in_words(&error), Outcome::Failed),
         };
-        let records = self.proxy.finish()?;
-        note(format_args!("Wrote {records} records. Next: runetap view {}", self.capture.display()));
-        shown.map(|()| Outcome::Success)
+        printer.finish(last_words);
+        Ok(outcome)
     }
 }
 
+/// Takes the notices while it runs. If it fails, it gives them back.
 fn show_tui(
-    welcome: Vec<String>,
-    capture: PathBuf,
-    from_proxy: Receiver<Notice>,
+    welcome: &[String],
+    capture: &Path,
+    from_proxy: &mut Option<Receiver<Notice>>,
     decoding: Option<Decoding>,
 ) -> Result<()> {
-    let (to_screen, notices) = channel();
-    std::thread::spawn(move || {
-        let shown = from_proxy.into_iter().filter_map(|notice| match notice {
-            Notice::Wrote => Some(tui::Notice::Grew),
-            Notice::RecordingStopped(why) => Some(tui::Notice::Alert(why)),
-            Notice::Event(_) => None,
-        });
-        shown.chain([tui::Notice::Stop]).try_for_each(|notice| to_screen.send(notice))
-    });
     let cache = decoding.as_ref().and_then(|decoding| decoding.cache.as_ref());
     let catalog = cache.map(Store::open).transpose()?.map(|store| Arc::new(Catalog::new(store)));
-    let (live, redecode) = (Some(tui::Live { welcome, notices }), decoding.map(view::redecode));
-    let export = Some(super::export::from_tui(catalog.clone()));
-    tui::run(tui::Options { capture, catalog, live, redecode, export })
-}
-
-/// A closed standard output does not stop the proxy.
-fn print_lines(welcome: &[String], capture: &std::path::Path, notices: Receiver<Notice>) {
-    let mut out = io::stdout();
-    let _ = writeln!(out, "{}\nRecording to {}. Ctrl-C stops.", welcome.join("\n"), capture.display());
-    for notice in notices {
-        match notice {
-            Notice::Event(record) => drop(write_event(&mut out, &record)),
-            Notice::RecordingStopped(why) => note(format_args!("error: {why}")),
-            Notice::Wrote => {}
+    let (to_screen, notices) = channel();
+    let (given_back, rest) = sync_channel(MAX_UNREAD_LINES);
+    let taken = from_proxy.replace(rest);
+    thread::spawn(move || {
+        for notice in taken.into_iter().flatten() {
+            let shown = match &notice {
+                Notice::Alert(text) => tui::Notice::Alert(text.clone()),
+                Notice::Wrote | Notice::Event(_) => tui::Notice::Grew,
+            };
+            if to_screen.send(shown).is_err() {
+                let _ = given_back.try_send(notice);
+            }
         }
-    }
-}
-
-pub fn write_event(out: &mut impl Write, record: &Record) -> io::Result<()> {
-    let conn = record.conn.map(|conn| format!("#{conn}")).unwrap_or_default();
-    writeln!(out, "{} {conn:<4} {}", clock(record.time_us), record.body.summary())?;
-    let Body::Finding(finding) = &record.body else { return Ok(()) };
-    finding
-        .evidence
-        .iter()
-        .chain(&finding.next_step)
-        .flat_map(|text| text.lines())
-        .try_for_each(|line| writeln!(out, "{:19}{}", "", printable(line)))
+        let _ = to_screen.send(tui::Notice::Stop);
+    });
+    let options = tui::Options {
+        capture: capture.to_owned(),
+        live: Some(tui::Live { welcome: welcome.to_vec(), notices }),
+        redecode: decoding.map(view::redecode),
+        export: Some(super::export::from_tui(catalog.clone())),
+        catalog,
+    };
+    catch_unwind(AssertUnwindSafe(|| tui::run(options))).unwrap_or_else(|_| Err(anyhow!("the TUI has failed")))
 }

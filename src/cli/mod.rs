@@ -11,7 +11,9 @@ mod import;
 mod keygen;
 mod learn;
 mod live;
+mod output;
 mod patch;
+mod printer;
 mod protocol;
 mod proxy;
 mod reading;
@@ -22,16 +24,18 @@ mod stats;
 mod vars;
 mod view;
 
-use std::io::{self, BufWriter, ErrorKind, StdoutLock};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use config::Config;
+use output::{note, stdout};
 
 use crate::capture::Capture;
+use crate::record::KEEPS_UNKNOWN;
 use crate::wire::text::printable;
+use crate::{files, os, tui};
 
 /// A proxy and packet analyzer for the RuneScape protocol.
 #[derive(Parser)]
@@ -74,32 +78,40 @@ enum Outcome {
     Success,
     /// An error in a capture, or a difference.
     Found,
+    /// The command has said why itself.
+    Failed,
 }
 
 pub fn main() -> ExitCode {
-    // A panic's own message may quote bytes from the wire, secrets among them.
-    std::panic::set_hook(Box::new(|panic| {
-        note(format_args!(
-            "runetap has a bug at {}. Please report it.",
-            panic.location().map_or(String::new(), ToString::to_string)
-        ));
-    }));
-    match run() {
+    std::panic::set_hook(Box::new(|panic| note(tui::bug_report(panic))));
+    files::protect_inputs();
+    os::survive_file_size_limit();
+    let outcome = run();
+    // The TUI may be left while an export is still being written.
+    let _held = files::remove_drafts();
+    match outcome {
         Ok(Outcome::Success) => ExitCode::SUCCESS,
         Ok(Outcome::Found) => ExitCode::from(1),
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Ok(Outcome::Failed) => ExitCode::from(2),
         Err(error) => {
-            let lines: Vec<_> =
-                format!("{error:#}").lines().map(|line| without_key_material(&printable(line))).collect();
-            note(format_args!("error: {}", lines.join("\n")));
+            note(in_words(&error));
             ExitCode::from(2)
         }
     }
 }
 
+fn in_words(error: &anyhow::Error) -> String {
+    let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+    format!("error: {}", lines.join("\n"))
+}
+
 fn run() -> Result<Outcome> {
     let config = Config::find()?;
     let cli = Cli::from_arg_matches(&config.as_defaults(Cli::command())?.get_matches())?;
+    // These three end by themselves on a signal.
+    if !matches!(cli.command, Command::Demo(_) | Command::Proxy(_) | Command::View(_)) {
+        os::before_interruption(files::remove_drafts)?;
+    }
     match cli.command {
         Command::Demo(args) => demo::run(args, &config),
         Command::Proxy(args) => proxy::run(args, &config),
@@ -120,40 +132,15 @@ fn run() -> Result<Outcome> {
     }
 }
 
-/// Errors quote the line at fault, and a key file is easily passed to the wrong flag.
-fn without_key_material(line: &str) -> String {
-    const LONGEST_WORD: usize = 36;
-    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '+';
-    let shortened = |piece: &str| {
-        // Base 64 has slashes too, but far fewer than a path.
-        let is_key = piece.len() > LONGEST_WORD
-            && piece.matches('/').count() * 12 < piece.len()
-            && piece.contains(|c: char| c.is_ascii_digit());
-        if is_key { format!("…{}", piece.trim_start_matches(|c| in_word(c) || c == '/')) } else { piece.to_owned() }
-    };
-    line.split_inclusive(|c| !in_word(c) && c != '/').map(shortened).collect()
-}
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
-    let kind = kind.or_else(|| error.downcast_ref::<serde_json::Error>()?.io_error_kind());
-    // With a context it is some other pipe or socket that broke, and that is a failure.
-    kind == Some(ErrorKind::BrokenPipe) && error.to_string().contains("os error")
-}
-
-/// Write to this, not with `println!`, which panics on a closed pipe. Flush it at the end.
-fn stdout() -> BufWriter<StdoutLock<'static>> {
-    BufWriter::with_capacity(64 << 10, io::stdout().lock())
-}
-
-/// A line on standard error.
-fn note(message: impl std::fmt::Display) {
-    let _ = io::Write::write_all(&mut io::stderr(), format!("{message}\n").as_bytes());
-}
-
 /// Call it after the passes over a capture.
 fn warn_if_torn(capture: &Capture) {
     if capture.is_torn() {
         note(format_args!("warning: the last line of {} is cut short, and was skipped", capture.path().display()));
+    }
+}
+
+fn warn_if_unknown_is_kept(capture: &Capture) {
+    if capture.header().keep_unknown {
+        note(format_args!("{}: {KEEPS_UNKNOWN}", capture.path().display()));
     }
 }

@@ -1,12 +1,12 @@
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{Config, Outcome, keygen, note, stdout};
 use crate::client::{self, HostChange};
 use crate::crypto::{KeyFile, OLD_CLIENT_BITS, USUAL_BITS};
-use crate::files::{self, Access};
+use crate::files::{self, Access, Existing};
 
 /// Write a copy of a client jar that holds the proxy's key
 #[derive(clap::Args)]
@@ -34,17 +34,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, config: &Config) -> Result<Outcome> {
-    let is_original = args.output.canonicalize().is_ok_and(|output| args.client.canonicalize().ok() == Some(output));
-    ensure!(
-        !is_original,
-        "--output names the client itself; the original is needed to patch again, so name a new file"
-    );
+    files::refuse_same(&args.client, &args.output)?;
     let server = KeyFile::load(&args.server_key)?;
     // A client that takes the server's key may have no room for a longer one.
     let bits = if server.keys()[0].bits() <= OLD_CLIENT_BITS { OLD_CLIENT_BITS } else { USUAL_BITS };
     let proxy = keygen::proxy_key(args.proxy_key.as_deref(), config, bits)?;
-    let patched = files::write(&args.output, Access::Anyone, args.force, |file| {
-        client::patch(&args.client, &server, &proxy, &args.host, BufWriter::new(file))
+    let patched = files::write(&args.output, Access::Anyone, Existing::from_flag(args.force), |file| {
+        client::patch(&args.client, &server, &proxy, &args.host, file)
     })?;
 
     let mut out = stdout();

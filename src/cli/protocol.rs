@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::{Outcome, note, stdout};
 use crate::client::{self, Tables};
-use crate::files::{self, Access};
+use crate::files::{self, Access, Existing};
 use crate::protocol::{PacketDef, Protocol, Sets};
 use crate::wire::Side;
 use crate::wire::text::printable;
@@ -154,7 +154,9 @@ impl Drafting {
         let draft = client::draft(&name, tables, self.extends.as_deref())?;
         match &self.output {
             Some(path) => {
-                files::write(path, Access::Anyone, self.force, |file| Ok(file.write_all(draft.text.as_bytes())?))?;
+                files::write(path, Access::Anyone, Existing::from_flag(self.force), |file| {
+                    Ok(file.write_all(draft.text.as_bytes())?)
+                })?;
             }
             None => out.write_all(draft.text.as_bytes())?,
         }

@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::diff::{Comparing, write_rules};
 use super::{Outcome, stdout, warn_if_torn};
@@ -11,11 +11,12 @@ use crate::analysis::diff::Kind;
 use crate::capture::Capture;
 use crate::client;
 use crate::crypto::KeyFile;
-use crate::files::{self, Access};
+use crate::files::{self, Access, Existing};
 use crate::replay::junit::{self, Case, Verdict};
 use crate::replay::{ReplayOptions, Secrets, fixtures_in, replay};
 use crate::wire::text::printable;
 
+const NEW_FINDINGS: &str = "The run has a warning or an error that the fixture lacks. Keep it with --capture FILE, and see `runetap check FILE`.";
 const MAX_SECONDS: f64 = 86_400.0;
 
 /// Play the client's side of captures to a server, and print what differs in the answers
@@ -103,15 +104,20 @@ impl Args {
         warn_if_torn(&fixture);
         if let Some(copy) = &self.capture {
             let mut recording = std::fs::File::open(replayed.recording.path())?;
-            files::write(copy, Access::Owner, self.force, |file| Ok(io::copy(&mut recording, file)?))?;
+            files::write(copy, Access::Owner, Existing::from_flag(self.force), |file| {
+                Ok(io::copy(&mut recording, file)?)
+            })?;
         }
         let diff = &replayed.diff;
         let ended = diff.differences.iter().all(|it| !matches!(it.kind, Kind::Refused | Kind::Stopped));
         let (passed, next) = match replayed.cannot_update() {
+            _ if diff.new_findings > 0 && !self.update => (false, NEW_FINDINGS.into()),
             _ if self.comparing.write_rules && ended => {
                 (diff.is_same() || !diff.rules.is_empty(), write_rules(diff, path, self.force)?)
             }
-            _ if diff.is_same() || !ended => (diff.is_same(), String::new()),
+            _ if diff.is_same() => (true, String::new()),
+            _ if !ended && !self.update => (false, String::new()),
+            None if !ended => (false, String::new()),
             Some(why) if self.update => (false, format!("It was not updated, since {why}.")),
             None if self.update => (true, format!("Updated. {}", replayed.update(options)?)),
             _ => (false, "If this is right, pass --update. If it varies by itself, pass --write-rules.".into()),
@@ -133,10 +139,14 @@ pub fn run(args: Args) -> Result<Outcome> {
         paths.len() == 1 || args.capture.is_none(),
         "--capture keeps the recording of one fixture, so name only one"
     );
-    if let Some(path) = args.junit.iter().chain(&args.capture).find(|path| !args.force && path.exists()) {
-        bail!("{} exists already; choose another name, or pass --force to replace it", path.display());
+    ensure!(args.junit.is_none() || args.junit != args.capture, "--junit and --capture name the same file");
+    let mut options = args.options()?;
+    for output in args.junit.iter().chain(&args.capture) {
+        paths.iter().try_for_each(|fixture| files::refuse_same(fixture, output))?;
+        files::check_output(output, Existing::from_flag(args.force))?;
     }
-    let (mut options, mut out, mut cases) = (args.options()?, stdout(), Vec::new());
+    let mut out = stdout();
+    let mut cases = Vec::new();
     let (mut first_error, began) = (None, Instant::now());
     for path in &paths {
         let (name, started) = (printable(&path.display().to_string()).into_owned(), Instant::now());
@@ -155,7 +165,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         cases.push(Case { name, time, verdict, message, report });
     }
     if let Some(path) = &args.junit {
-        files::write(path, Access::Anyone, args.force, |file| Ok(junit::write(file, &cases)?))?;
+        files::write(path, Access::Anyone, Existing::from_flag(args.force), |file| Ok(junit::write(file, &cases)?))?;
     }
     let passed = cases.iter().filter(|case| case.verdict == Verdict::Passed).count();
     if paths.len() > 1 {

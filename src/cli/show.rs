@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 
 use super::reading::{Reading, warn_of_cache};
-use super::{Outcome, note, stdout, warn_if_torn};
+use super::{Outcome, note, stdout, warn_if_torn, warn_if_unknown_is_kept};
 use crate::analysis::describe::{Summary, summary, tree};
 use crate::analysis::filter::Filter;
 use crate::analysis::glossary::Glossary;
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         if record.kind != "definitions" {
             glossary.learn(record)?;
         }
-        if filter.matches(record) {
+        if !out.get_ref().is_closed() && filter.matches(record) {
             if args.json {
                 writeln!(out, "{}", record.line)?;
             } else {
@@ -60,6 +60,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         note(if args.filter.is_some() { "No record matches the filter." } else { "The capture has no records." });
     }
     warn_if_torn(&capture);
+    warn_if_unknown_is_kept(&capture);
     warn_of_cache(&glossary);
     Ok(Outcome::Success)
 }

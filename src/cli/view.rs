@@ -5,8 +5,9 @@ use anyhow::{Result, ensure};
 use super::Outcome;
 use super::decoding::Decoding;
 use super::reading::Reading;
+use crate::capture::Capture;
 use crate::import::import;
-use crate::tui;
+use crate::{files, tui};
 
 /// Browse a capture in the TUI, finished or still growing
 #[derive(clap::Args)]
@@ -23,7 +24,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let catalog = args.reading.catalog()?;
-    let decoding = Decoding { protocol: args.protocol, server_key: None, cache: None, names: Vec::new() };
+    let keep_unknown = Capture::open(&args.reading.capture)?.header().keep_unknown;
+    let decoding = Decoding { protocol: args.protocol, server_key: None, cache: None, names: Vec::new(), keep_unknown };
     let redecode = Some(redecode(decoding));
     let export = Some(super::export::from_tui(catalog.clone()));
     tui::run(tui::Options { capture: args.reading.capture, catalog, redecode, export, ..tui::Options::default() })?;
@@ -38,8 +40,7 @@ pub fn redecode(decoding: Decoding) -> tui::Redecode {
             "to decode again, start with --protocol FILE, edit that file, and press R"
         );
         let stem = capture.file_stem().unwrap_or_default().display();
-        let mut names = (1..).map(|nth| capture.with_file_name(format!("{stem}-decoded-{nth}.jsonl")));
-        let output = names.find(|path| !path.exists()).unwrap_or_default();
+        let output = files::next_free(|nth| capture.with_file_name(format!("{stem}-decoded-{nth}.jsonl")));
         import(capture, &output, decoding.settings()?, false, &|_| {})?;
         Ok(output)
     })

@@ -98,12 +98,6 @@ pub fn loaded_field((_, opcode): &Step) -> Option<Field> {
     if let Opcode::Getstatic(member) = opcode { Some(field(member)) } else { None }
 }
 
-pub fn loaded_big_integer(step: &Step) -> Option<Field> {
-    let is_big =
-        matches!(&step.1, Opcode::Getstatic(field) if field.name_and_type.descriptor == "Ljava/math/BigInteger;");
-    is_big.then(|| loaded_field(step))?
-}
-
 pub fn stored_field((_, opcode): &Step) -> Option<Field> {
     if let Opcode::Putstatic(member) = opcode { Some(field(member)) } else { None }
 }

@@ -1,11 +1,13 @@
 //! The class files of a client, from a jar or from a folder as an IDE leaves it.
 
 use std::fs::{self, File};
-use std::io::{BufReader, Read};
+use std::io::{BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use zip::ZipArchive;
+use zip::{ZipArchive, ZipReadOptions};
+
+use crate::files;
 
 const MAX_CLASS_BYTES: u64 = 16 << 20;
 const MAX_TOTAL_BYTES: usize = 256 << 20;
@@ -20,7 +22,7 @@ pub struct Class {
 }
 
 pub fn open(path: &Path) -> Result<Jar> {
-    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let file = files::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     let jar = ZipArchive::new(BufReader::new(file))
         .with_context(|| format!("{} is not a jar, or was cut short", path.display()))?;
     ensure!(jar.len() <= MAX_ENTRIES, "{} holds more than {MAX_ENTRIES} files", path.display());
@@ -42,6 +44,14 @@ pub fn read_classes(path: &Path) -> Result<Vec<Class>> {
     Ok(classes.found)
 }
 
+/// The classes of a jar that is in memory, in the order of [`read_classes`].
+pub fn classes_in(jar: &[u8]) -> Result<Vec<Class>> {
+    let mut classes = Collector::default();
+    classes.add_jar(ZipArchive::new(Cursor::new(jar))?)?;
+    classes.found.sort_by(|a, b| a.file.cmp(&b.file));
+    Ok(classes.found)
+}
+
 #[derive(Default)]
 struct Collector {
     found: Vec<Class>,
@@ -49,11 +59,12 @@ struct Collector {
 }
 
 impl Collector {
-    fn add_jar(&mut self, mut jar: Jar) -> Result<()> {
+    fn add_jar(&mut self, mut jar: ZipArchive<impl Read + Seek>) -> Result<()> {
         for index in 0..jar.len() {
             let file = entry_name(&jar, index)?;
-            if file.ends_with(".class") {
-                self.add(file, jar.by_index(index)?)?;
+            // Java loads a class whose name has a slash after it, and checks no CRC. Obfuscators use both against tools.
+            if file.trim_end_matches('/').ends_with(".class") {
+                self.add(file, jar.by_index_with_options(index, ZipReadOptions::new().ignore_crc32(true))?)?;
             }
         }
         Ok(())
@@ -69,7 +80,7 @@ impl Collector {
                 if entry_type.is_dir() {
                     folders.push(path);
                 } else if path.extension().is_some_and(|extension| extension == "class") && path.is_file() {
-                    self.add(path.strip_prefix(root)?.display().to_string(), File::open(&path)?)?;
+                    self.add(path.strip_prefix(root)?.display().to_string(), files::open(&path)?)?;
                 }
             }
         }
@@ -88,6 +99,6 @@ impl Collector {
     }
 }
 
-pub fn entry_name(jar: &Jar, index: usize) -> Result<String> {
+pub fn entry_name(jar: &ZipArchive<impl Read + Seek>, index: usize) -> Result<String> {
     Ok(jar.name_for_index(index).context("the jar's directory is damaged")??.into())
 }

@@ -3,7 +3,9 @@
 mod code;
 mod draft;
 mod exponent;
+mod hosts;
 mod jar;
+mod numbers;
 mod patch;
 mod pool;
 mod revision;
@@ -12,7 +14,8 @@ mod sizes;
 mod tables;
 
 pub use draft::{Draft, draft, load_protocol};
-pub use patch::{HostChange, Patched, patch};
+pub use hosts::HostChange;
+pub use patch::{Patched, patch};
 pub use rsprot::from_rsprot;
 pub use sizes::size_tables;
 pub use tables::{Entry, Source, Table, Tables};

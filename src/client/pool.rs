@@ -51,16 +51,16 @@ impl<'a> Pool<'a> {
         Some(Self { class, entries, body: at..class.len(), operands: Vec::new() })
     }
 
-    /// Each string constant's index and text.
-    pub fn strings(&self) -> impl Iterator<Item = (usize, &str)> {
+    /// Each string constant's index and text, in Java's own variant of UTF-8.
+    pub fn strings(&self) -> impl Iterator<Item = (usize, &[u8])> {
         (0..self.entries.len()).filter_map(|index| {
             let [UTF8, _, _, text @ ..] = &self.entries.get(self.text_index(index)?)?[..] else { return None };
-            Some((index, str::from_utf8(text).ok()?))
+            Some((index, text))
         })
     }
 
     /// Changes a string for all who use it.
-    pub fn set_string(&mut self, index: usize, text: &str) -> Result<()> {
+    pub fn set_string(&mut self, index: usize, text: &[u8]) -> Result<()> {
         let text_index = self.text_index(index).context("not a string constant")?;
         let old = &self.entries[text_index][3..];
         // A string shares its text with any class or member of the same name.
@@ -74,7 +74,7 @@ impl<'a> Pool<'a> {
 
     /// Gives the one instruction at `at` in the file a string of its own. `member_uses` are the places of
     /// all instructions that name a field or method.
-    pub fn set_loaded_string(&mut self, at: usize, text: &str, member_uses: &[usize]) -> Result<()> {
+    pub fn set_loaded_string(&mut self, at: usize, text: &[u8], member_uses: &[usize]) -> Result<()> {
         let string = self.push_text(text)?;
         let operand = if self.class[at] != LDC {
             self.push(string)?.to_be_bytes().to_vec()
@@ -123,7 +123,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Adds the text, and returns a string constant that points at it.
-    fn push_text(&mut self, text: &str) -> Result<Vec<u8>> {
+    fn push_text(&mut self, text: &[u8]) -> Result<Vec<u8>> {
         Ok([&[STRING], &self.push(utf8(text)?)?.to_be_bytes()[..]].concat())
     }
 
@@ -134,7 +134,7 @@ impl<'a> Pool<'a> {
     }
 }
 
-fn utf8(text: &str) -> Result<Vec<u8>> {
+fn utf8(text: &[u8]) -> Result<Vec<u8>> {
     let length = u16::try_from(text.len()).context("the new text is too long for a class file")?;
-    Ok([&[UTF8], &length.to_be_bytes()[..], text.as_bytes()].concat())
+    Ok([&[UTF8], &length.to_be_bytes()[..], text].concat())
 }

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::primes::{self, Factors};
 use super::{PROXY_KEY_FILE, PROXY_PUBLIC_KEY_FILE, pem};
-use crate::files::{self, Access};
+use crate::files::{self, Access, Existing};
 
 /// The sizes of modulus that are read.
 pub const KEY_BITS: RangeInclusive<u64> = 384..=8192;
@@ -145,7 +145,7 @@ impl Key {
             bail!("only a whole private key can be saved");
         };
         let save = |path: &Path, access, force, text: String| {
-            files::write(path, access, force, |file| {
+            files::write(path, access, Existing::from_flag(force), |file| {
                 file.write_all(text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
             })
         };

@@ -37,13 +37,13 @@ pub fn response(family: Family, archive: u8, group: u32, container: &[u8], prefe
     whole
 }
 
-pub fn control_name(opcode: u8) -> &'static str {
-    match opcode {
+pub fn control_name(opcode: u8) -> Option<&'static str> {
+    Some(match opcode {
         2 => "logged in",
         3 => "logged out",
         SET_XOR => "set the XOR key",
         6 => "connected",
         7 => "closing",
-        _ => "unknown",
-    }
+        _ => return None,
+    })
 }

@@ -146,7 +146,9 @@ impl OpenLogin<'_> {
         let short = self.key.is_some_and(|key| self.rsa_bytes.len() + 4 <= key.bits() / 8);
         let exact = self.rsa.used == self.rsa_bytes.len() && self.password().bytes().all(|it| matches!(it, 32..127));
         let named = self.username().is_some_and(|name| name.len() >= 3 && name.is_ascii());
-        short || exact || named && self.details.mismatch.is_none()
+        // A seed that spells text is a string which the client put before it, and may be the password.
+        let spells_text = self.seed.iter().flat_map(|word| word.to_be_bytes()).all(|byte| matches!(byte, 32..127));
+        !spells_text && (short || exact || named && self.details.mismatch.is_none())
     }
 
     pub fn username(&self) -> Option<String> {
@@ -165,14 +167,13 @@ impl OpenLogin<'_> {
         self.request.reconnect || self.header.int("reconnect") == Some(1)
     }
 
-    /// The client's CRC for each archive. None are given unless the block fitted its layout.
+    /// The client's CRC for each archive.
     pub fn crcs(&self) -> Vec<(u8, u32)> {
         let entry = |(span, value): (&crate::protocol::layout::Span, _)| {
             let archive = span.pointer.strip_prefix("/crcs/")?.trim_start_matches("archive_").parse().ok()?;
             Some((archive, int_of(value)? as u32))
         };
-        let fits = self.details.mismatch.is_none() && self.details.used == self.details_bytes.len();
-        self.details.leaves().filter(|_| fits).filter_map(entry).collect()
+        self.details.leaves().filter_map(entry).collect()
     }
 
     /// The whole packet as a client that holds `key` would have sent it.

@@ -11,17 +11,19 @@ pub mod login_block;
 mod recorder;
 pub mod split;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use blame::{Job, Ticket, Verdict};
 pub use login_block::Keyring;
 pub use recorder::Journal;
 use recorder::{ConnState, Recorder, Shared};
-use split::{Frame, Sink, Splitter};
+use split::{Frame, HOLD_US, Sink, Splitter};
 
 use crate::cache::{Definitions, VarbitHome};
+use crate::privacy::Unknown;
 use crate::protocol::Protocol;
 use crate::record::{Body, Close, ConnId, Ending, Finding, GameStart, Open};
 use crate::wire::{BySide, Side};
@@ -32,6 +34,8 @@ pub struct Settings {
     /// Without one, each connection's handshake picks a built-in revision.
     pub protocol: Option<Arc<Protocol>>,
     pub keys: Keyring,
+    /// What becomes of the client's bytes that are not understood.
+    pub unknown: Unknown,
     pub definitions: Definitions,
     /// Where the cache that gave them keeps its varbits.
     pub cache_era: Option<VarbitHome>,
@@ -40,11 +44,14 @@ pub struct Settings {
     /// The hosts at which a client would reach the proxy. `None` when there is no proxy to stay in the path.
     pub hosts_in_path: Option<Vec<String>>,
     pub resigns_js5: bool,
+    /// The search for a desync is left to the caller: see [`Decoder::take_searches`].
+    pub defers_searches: bool,
 }
 
 /// Takes the bytes of any number of connections, and yields the lines of a capture.
 ///
-/// However the bytes are cut, the records are the same. Only [`Self::tick`] lets time matter.
+/// However the bytes are cut, the records are the same. Time matters only in [`Self::tick`], and where a client pauses
+/// in the middle of a packet, which casts doubt on the packets just before.
 pub struct Decoder {
     shared: Shared,
     connections: BTreeMap<ConnId, Connection>,
@@ -56,7 +63,7 @@ struct Connection {
     state: ConnState,
     closed: BySide<bool>,
     /// Not recorded until the packets that came before it are, which a search may be holding up.
-    first_close: Option<Close>,
+    closes: VecDeque<Close>,
 }
 
 impl Decoder {
@@ -74,12 +81,13 @@ impl Decoder {
         let state = ConnState::new(self.opened, &open.server);
         let splitter = Splitter::new(self.shared.settings.clone());
         self.connections
-            .insert(self.opened, Connection { splitter, state, closed: BySide::default(), first_close: None });
+            .insert(self.opened, Connection { splitter, state, closed: BySide::default(), closes: VecDeque::new() });
         self.shared.journal.push(time_us, Some(self.opened), Body::Open(open));
         self.opened
     }
 
     pub fn feed(&mut self, conn: ConnId, time_us: u64, from: Side, bytes: &[u8]) {
+        self.judge_overdue(time_us);
         self.drive(conn, time_us, |splitter, recorder| {
             let is_first = splitter.expects_login() && Side::BOTH.iter().all(|&side| splitter.received(side) == 0);
             recorder.conn.hear(time_us, from, is_first && bytes.first().copied().is_some_and(split::opens_service));
@@ -99,24 +107,35 @@ impl Decoder {
 
     /// That side will send no more. The connection is forgotten once both have closed.
     pub fn close(&mut self, conn: ConnId, time_us: u64, from: Side, how: Ending) {
+        let bytes = self.connections.get(&conn).map_or(0, |connection| connection.splitter.received(from));
+        self.restate_close(conn, time_us, Close { from, how, bytes });
+    }
+
+    /// [`Self::close`], for a source that knows better how many bytes were sent.
+    pub fn restate_close(&mut self, conn: ConnId, time_us: u64, close: Close) {
+        let from = close.from;
         let Some(connection) = self.connections.get_mut(&conn).filter(|connection| !connection.closed[from]) else {
             return;
         };
         connection.closed[from] = true;
-        let (last, close) =
-            (connection.closed[from.other()], Close { from, how, bytes: connection.splitter.received(from) });
-        if !last {
-            connection.first_close = Some(close.clone());
-        }
+        let last = connection.closed[from.other()];
+        connection.closes.push_back(close);
         self.drive(conn, time_us, |splitter, recorder| splitter.close(time_us, from, last, recorder));
-        if last {
-            self.drive(conn, time_us, |_, recorder| recorder.close(time_us, close, true));
-            self.connections.remove(&conn);
-        }
+    }
+
+    /// The searches that connections are waiting for. Each needs a call of [`Self::take_verdict`].
+    pub fn take_searches(&mut self) -> Vec<(ConnId, Box<Job>)> {
+        std::mem::take(&mut self.shared.searches)
+    }
+
+    /// `None` for a search that was not run. That side is then decoded no further.
+    pub fn take_verdict(&mut self, conn: ConnId, time_us: u64, ticket: Ticket, verdict: Option<Verdict>) {
+        self.drive(conn, time_us, |splitter, recorder| splitter.take_verdict(time_us, ticket, verdict, recorder));
     }
 
     /// Settles what has waited long enough for more evidence. A live source calls it while [`Self::is_waiting`].
     pub fn tick(&mut self, time_us: u64) {
+        self.judge_overdue(time_us);
         let waiting = self.connections.iter().filter(|(_, connection)| connection.is_waiting());
         for conn in waiting.map(|(&conn, _)| conn).collect::<Vec<_>>() {
             self.drive(conn, time_us, |splitter, recorder| {
@@ -126,13 +145,33 @@ impl Decoder {
         }
     }
 
-    pub fn is_waiting(&self) -> bool {
-        self.connections.values().any(Connection::is_waiting)
+    /// For a source that writes the client's packets itself: those that are held need not wait for their time.
+    pub fn believe_client(&mut self, conn: ConnId, time_us: u64) {
+        self.drive(conn, time_us, |splitter, recorder| splitter.judge_overdue(time_us + HOLD_US, recorder));
     }
 
-    /// The recording ends.
+    /// Any connection's traffic shows that time has passed, so that no held packet keeps the others' lines waiting.
+    #[inline]
+    fn judge_overdue(&mut self, time_us: u64) {
+        while let Some((conn, since_us)) = self.shared.journal.oldest_held()
+            && since_us.saturating_add(HOLD_US) <= time_us
+        {
+            self.drive(conn, time_us, |splitter, recorder| splitter.judge_overdue(time_us, recorder));
+            if self.shared.journal.oldest_held() == Some((conn, since_us)) {
+                // Only a failure of ours leaves a packet without its verdict.
+                self.drive(conn, time_us, |_, recorder| recorder.doubt_all_held(time_us));
+                return;
+            }
+        }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.shared.journal.waiting_bytes() > 0 || self.connections.values().any(Connection::is_waiting)
+    }
+
+    /// The recording ends. Only searches that run elsewhere can still add to it.
     pub fn finish(&mut self, time_us: u64) {
-        while let Some((&conn, _)) = self.connections.first_key_value() {
+        for conn in self.connections.keys().copied().collect::<Vec<_>>() {
             Side::BOTH.into_iter().for_each(|from| self.close(conn, time_us, from, Ending::CutOff));
         }
     }
@@ -161,25 +200,28 @@ impl Decoder {
 
     /// Bytes are relayed before they are decoded, so a fault of ours costs one connection its records and no more.
     fn drive(&mut self, conn: ConnId, time_us: u64, step: impl FnOnce(&mut Splitter, &mut Recorder)) {
-        let Some(Connection { splitter, state, first_close, .. }) = self.connections.get_mut(&conn) else { return };
+        let Some(Connection { splitter, state, closed, closes }) = self.connections.get_mut(&conn) else { return };
         let mut recorder = Recorder { shared: &mut self.shared, conn: state };
-        let run = || {
-            step(splitter, &mut recorder);
-            if let Some(close) = first_close.take_if(|_| !splitter.is_searching()) {
-                if close.from == Side::Client && close.how != Ending::CutOff {
-                    recorder.client_left(time_us, &splitter.last_sent());
-                }
-                recorder.close(time_us, close, false);
-            }
-        };
-        if catch_unwind(AssertUnwindSafe(run)).is_err() {
+        if catch_unwind(AssertUnwindSafe(|| step(splitter, &mut recorder))).is_err() {
             splitter.abandon();
             recorder.shared.journal.drop_unfinished_line();
+            recorder.doubt_all_held(time_us);
             let finding = Finding::error(
                 "decoder-failed",
                 "runetap's decoder failed, so this connection is only relayed from here",
             );
             recorder.frame(time_us, Frame::Finding(finding.next("Please report this, with the revision in use.")));
+        }
+        while let Some(close) = closes.pop_front_if(|_| !splitter.is_searching()) {
+            let is_last = closes.is_empty() && closed.0 == [true; 2];
+            if !is_last && close.from == Side::Client && close.how != Ending::CutOff {
+                recorder.client_left(time_us, &splitter.last_sent());
+            }
+            recorder.close(time_us, close, is_last);
+            if is_last {
+                self.connections.remove(&conn);
+                return;
+            }
         }
     }
 }

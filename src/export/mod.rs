@@ -1,10 +1,8 @@
 //! Makes a capture fit to commit or share: personal values get stand-ins, and what cannot be cleaned is left out.
 
-mod clean;
+mod gaps;
 mod shapes;
-mod stand_ins;
 mod summary;
-mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, RangeInclusive};
@@ -12,12 +10,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-pub use clean::LeftOut;
-pub(crate) use clean::{Cleaner, rewritten};
+use gaps::Gaps;
 pub use shapes::{Shape, schema};
-pub(crate) use stand_ins::{Sought, StandIns, find_stand_in, same_but_for_stand_ins, user};
 pub use summary::Exported;
-pub(crate) use survey::{Survey, definition};
 
 use crate::analysis::diff::assignment;
 use crate::analysis::filter::Filter;
@@ -26,7 +21,11 @@ use crate::analysis::history::Var;
 use crate::analysis::notebook::Notebook;
 use crate::cache::{Catalog, Definitions};
 use crate::capture::{Capture, Context};
-use crate::record::{Body, ConnId, Glance, Header, Record, Severity, VarKind};
+use crate::files::{self, Existing};
+pub use crate::privacy::LeftOut;
+use crate::privacy::{Cleaner, Survey, Unknown, definition};
+use crate::record::{Body, ConnId, Glance, Header, Record, VarKind};
+use crate::wire::BySide;
 
 /// The default keeps every game connection whole, as a capture.
 #[derive(Clone, Default)]
@@ -35,8 +34,10 @@ pub struct ExportOptions {
     pub filter: Option<String>,
     /// Only those with a `seq` in this range.
     pub span: Option<RangeInclusive<u64>>,
-    /// Keep what is not understood, although it could hold key presses.
+    /// Keep what is not understood, although it could hold key presses and private messages.
     pub keep_unknown: bool,
+    /// More names of the own player, such as a display name that no field holds.
+    pub own_names: Vec<String>,
     /// Keep JS5 connections, which no diff or replay reads.
     pub keep_js5: bool,
     /// For the table of packed chat.
@@ -48,26 +49,39 @@ pub struct ExportOptions {
 
 /// The same capture and options always give the same bytes.
 pub fn export(capture: &Capture, output: impl AsRef<Path>, options: &ExportOptions) -> Result<Exported> {
-    export_with(capture, output.as_ref(), options, [])
+    files::refuse_same(capture.path(), output.as_ref())?;
+    let terms = Terms {
+        unknown: BySide([Unknown::from_flag(options.keep_unknown); 2]),
+        existing: Existing::from_flag(options.force),
+        defined: Vec::new(),
+    };
+    export_with(capture, output.as_ref(), options, terms)
 }
 
-/// Also keeps the definitions of some variables that the capture may not hold.
-pub(crate) fn export_with(
-    capture: &Capture,
-    output: &Path,
-    options: &ExportOptions,
-    also: impl IntoIterator<Item = Var>,
-) -> Result<Exported> {
+/// What a replay that updates its fixture needs beyond the options, which these overrule.
+pub(crate) struct Terms {
+    /// By the sender.
+    pub unknown: BySide<Unknown>,
+    pub existing: Existing,
+    /// Variables whose definitions are kept even if the capture never sets them.
+    pub defined: Vec<Var>,
+}
+
+pub(crate) fn export_with(capture: &Capture, output: &Path, options: &ExportOptions, terms: Terms) -> Result<Exported> {
+    if options.shape != Shape::Raw {
+        files::check_output(output, terms.existing)?;
+    }
     let clocks = capture.header().clocks.clone();
-    let held = clocks.iter().filter_map(|clock| Var::parse(clock)).chain(also).collect();
+    let held = clocks.iter().filter_map(|clock| Var::parse(clock)).chain(terms.defined).collect();
     let (plan, survey) = Plan::make(capture, options, held)?;
     let huffman = options.catalog.as_ref().and_then(|catalog| catalog.huffman());
-    let cleaner = survey.into_cleaner(huffman, options.keep_unknown)?;
-    let header = Header { partial: plan.is_partial || capture.header().partial, clocks, ..Header::new("export", None) };
+    let cleaner = survey.into_cleaner(huffman, terms.unknown)?;
+    let partial = plan.is_partial || capture.header().partial;
+    let header = Header { partial, keep_unknown: options.keep_unknown, clocks, ..Header::new("export", None) };
     let mut exported = Exported::new(output);
-    shapes::write(options.shape, output, options.force, &header, |put| {
-        let mut pass =
-            Pass { plan: &plan, cleaner: &cleaner, exported: &mut exported, put, seq: 0, gap: Gap::default() };
+    shapes::write(options.shape, output, terms.existing, &header, |put| {
+        let gaps = Gaps::new(&plan.last_packets, cleaner.context());
+        let mut pass = Pass { plan: &plan, cleaner: &cleaner, exported: &mut exported, put, seq: 0, gaps };
         capture.scan(|glance| pass.take(glance).map(ControlFlow::Continue))
     })?;
     Ok(exported)
@@ -92,6 +106,7 @@ impl Plan {
         let (connections, last_packets) = Default::default();
         let mut plan = Self { filter, span, connections, last_packets, is_partial: false, held };
         let (mut survey, mut js5) = (Survey::default(), BTreeSet::new());
+        options.own_names.iter().for_each(|name| survey.add_own_name(name));
         let (mut logins, mut selected) = (BTreeSet::new(), BTreeSet::new());
         capture.scan(|glance| {
             survey.learn(glance)?;
@@ -103,7 +118,7 @@ impl Plan {
                 plan.last_packets.insert(conn, glance.seq);
             }
             plan.is_partial |= glance.is_packet() && !is_selected;
-            plan.hold(glance, &survey.context).map(ControlFlow::Continue)
+            plan.hold(glance, &survey.facts.context).map(ControlFlow::Continue)
         })?;
         let is_filtered = !plan.filter.text().is_empty();
         let keeps_js5 = options.keep_js5 || is_filtered || logins.is_empty();
@@ -113,7 +128,7 @@ impl Plan {
             "no record is selected, so there is nothing to export. Try the filter or span with `runetap show`"
         );
         plan.connections = &selected | &logins;
-        let varbits = survey.context.varbits();
+        let varbits = survey.facts.context.varbits();
         let of_varbits =
             plan.held.iter().filter(|var| var.kind == VarKind::Varbit).filter_map(|var| varbits.get(var.id));
         plan.held.extend(Vec::from_iter(of_varbits.map(|varbit| Var { kind: VarKind::Varp, id: varbit.varp })));
@@ -148,7 +163,7 @@ impl Plan {
         };
         self.connections.contains(&conn)
             && match glance.kind {
-                "open" | "login" | "login_response" | "game_start" | "js5_hello" | "state" | "close" => {
+                "open" | "login" | "login_response" | "game_start" | "js5_hello" | "state" | "skipped" | "close" => {
                     glance.seq <= *self.span.end()
                 }
                 // The packets that it voids are gone already.
@@ -164,17 +179,12 @@ impl Plan {
         definitions.varp_names.retain(|&(id, _)| holds(VarKind::Varp, id));
         definitions.varbit_names.retain(|&(id, _)| holds(VarKind::Varbit, id) || holds_varbit(id));
         definitions.varc_names.retain(|&(id, _)| holds(VarKind::Varc, id));
+        // A whole list of items would outweigh the packets.
+        definitions.obj_names.clear();
+        definitions.npc_names.clear();
+        definitions.loc_names.clear();
+        definitions.interface_names.clear();
     }
-}
-
-/// What the packets that were left out did to variables.
-#[derive(Default)]
-struct Gap {
-    /// With every packet applied, kept or not.
-    context: Context,
-    /// By player, the variables that a reader of the export has wrong.
-    stale: BTreeMap<u32, BTreeSet<Var>>,
-    begun: BTreeSet<ConnId>,
 }
 
 struct Pass<'a> {
@@ -183,7 +193,7 @@ struct Pass<'a> {
     exported: &'a mut Exported,
     put: &'a mut dyn FnMut(&Record) -> Result<()>,
     seq: u64,
-    gap: Gap,
+    gaps: Gaps,
 }
 
 impl Pass<'_> {
@@ -194,24 +204,33 @@ impl Pass<'_> {
             return Ok(());
         }
         let mut record = glance.record()?;
-        let def = definition(&self.cleaner.context, glance).filter(|_| glance.is_packet());
+        let def = definition(self.cleaner.context(), glance).filter(|_| glance.is_packet());
         let is_clean = def.is_some_and(|def| self.cleaner.leaves_alone(glance, def));
         let left_out = if is_clean { None } else { self.cleaner.clean(&mut record) };
         match &mut record.body {
-            Body::Packet(_) if self.plan.is_partial => self.bridge(glance, is_kept)?,
+            Body::Packet(packet) if self.plan.is_partial && !is_kept => self.gaps.skip(glance.conn, &packet.changes),
+            Body::Packet(packet) if self.plan.is_partial => {
+                if let Some(body) = self.gaps.bridge(glance.conn, glance.seq, &packet.changes) {
+                    self.write(Record {
+                        seq: glance.seq.saturating_sub(1),
+                        time_us: glance.time_us,
+                        conn: glance.conn,
+                        body,
+                    })?;
+                }
+            }
             Body::Definitions(definitions) => {
-                self.plan.prune(definitions, &self.cleaner.context);
+                self.plan.prune(definitions, self.cleaner.context());
                 if definitions.is_empty() {
                     return Ok(());
                 }
             }
-            // These are about the set-up that made the recording: its keys, files and routes.
-            Body::Finding(it) if it.severity == Severity::Info || it.code == "unrouted-host" => return Ok(()),
+            Body::Finding(finding) if finding.is_about_set_up() => return Ok(()),
             Body::Other => return Ok(()),
             _ => {}
         }
         if self.plan.is_partial {
-            self.gap.context.apply_record(&record);
+            self.gaps.apply(&record);
         }
         if is_kept {
             self.exported.note(glance, left_out, self.cleaner.typed(&record));
@@ -220,28 +239,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// A `state` goes before a connection's first and last packets, and before one that changes a stale variable.
-    /// One after every gap would make a filtered export larger than its capture.
-    fn bridge(&mut self, packet: &Glance, is_kept: bool) -> Result<()> {
-        let conn = packet.conn.unwrap_or(0);
-        let player = self.gap.context.player_id(conn).unwrap_or(0);
-        let stale = self.gap.stale.entry(player).or_default();
-        let mut changed = packet.changes.iter().map(|change| Var { kind: change.var, id: change.id });
-        if !is_kept {
-            stale.extend(changed);
-            return Ok(());
-        }
-        let is_edge = self.gap.begun.insert(conn) || self.plan.last_packets.get(&conn) == Some(&packet.seq);
-        if stale.is_empty() || !is_edge && !changed.any(|var| stale.contains(&var)) {
-            return Ok(());
-        }
-        stale.clear();
-        let state = self.gap.context.players().get(&player).map(|it| it.variables.state()).unwrap_or_default();
-        let seq = packet.seq.saturating_sub(1);
-        self.write(Record { seq, time_us: packet.time_us, conn: packet.conn, body: Body::State(state) })
-    }
-
-    /// Records keep their `seq`, unless a `state` took it.
+    /// Records keep their `seq`, unless a record that bridges a gap took it.
     fn write(&mut self, mut record: Record) -> Result<()> {
         self.seq = record.seq.max(self.seq.saturating_add(1));
         record.seq = self.seq;

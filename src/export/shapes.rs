@@ -1,7 +1,7 @@
 //! The forms in which cleaned records are written, and the schema of a capture's lines.
 
-use std::fs;
-use std::io::{BufWriter, Write};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use crate::capture::Context;
-use crate::files::{self, Access};
-use crate::record::{Body, Header, Record, VarKind};
+use crate::files::{self, Access, Draft, Existing};
+use crate::record::{Body, Header, MAX_LINE_BYTES, Record, VarKind};
 use crate::wire::text::printable;
 
 const MANIFEST: &str = "manifest.json";
@@ -34,26 +34,71 @@ type Put<'a> = &'a mut dyn FnMut(&Record) -> Result<()>;
 pub(super) fn write(
     shape: Shape,
     path: &Path,
-    force: bool,
+    existing: Existing,
     header: &Header,
     records: impl FnOnce(Put) -> Result<()>,
 ) -> Result<()> {
-    let file = if shape == Shape::Raw { make_room(path, force).map(|()| path.join(MANIFEST))? } else { path.into() };
-    files::write(&file, Access::Owner, force, |file| {
+    match shape {
+        Shape::Capture => write_file(path, existing, |out| capture(out, header, records)),
+        Shape::Json => write_file(path, existing, |out| document(out, header, records)),
+        Shape::Csv => write_file(path, existing, |out| changes(out, records)),
+        Shape::Raw => write_folder(path, existing, records),
+    }
+}
+
+fn write_file(
+    path: &Path,
+    existing: Existing,
+    fill: impl FnOnce(&mut BufWriter<&mut File>) -> Result<()>,
+) -> Result<()> {
+    files::write(path, Access::Owner, existing, |file| {
         let mut out = BufWriter::with_capacity(64 << 10, file);
-        match shape {
-            Shape::Capture => capture(&mut out, header, records),
-            Shape::Json => document(&mut out, header, records),
-            Shape::Csv => changes(&mut out, records),
-            Shape::Raw => payloads(&mut out, path, records),
-        }?;
+        fill(&mut out)?;
         Ok(out.flush()?)
+    })
+}
+
+/// The payloads of an earlier export stay until all the new ones are written. Other files in the folder always stay.
+fn write_folder(folder: &Path, existing: Existing, records: impl FnOnce(Put) -> Result<()>) -> Result<()> {
+    ensure!(!folder.is_file(), "{} is a file, and raw payloads need a folder; choose another name", folder.display());
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().collect::<io::Result<Vec<_>>>();
+    let old = entries(folder)?;
+    ensure!(
+        old.is_empty() || existing != Existing::Refuse,
+        "{} is not empty; choose another folder, or pass --force to replace its payloads",
+        folder.display()
+    );
+    let manifest = folder.join(MANIFEST);
+    files::check_output(&manifest, existing)?;
+    let parent = if folder.is_dir() { folder } else { files::make_parent(folder)? };
+    let (temporary, draft) = Draft::folder_in(parent).with_context(|| format!("cannot write {}", folder.display()))?;
+    write_file(&temporary.path().join(MANIFEST), Existing::Refuse, |out| payloads(out, temporary.path(), records))?;
+    draft.commit(|| {
+        files::make_parent(&manifest)?;
+        for entry in old.iter().filter(|entry| entry.file_name().to_str().is_some_and(is_payload)) {
+            fs::remove_file(entry.path()).with_context(|| format!("cannot replace {}", entry.path().display()))?;
+        }
+        for entry in entries(temporary.path())? {
+            fs::rename(entry.path(), folder.join(entry.file_name()))?;
+        }
+        Ok(temporary.close()?)
     })
 }
 
 fn capture(out: &mut impl Write, header: &Header, records: impl FnOnce(Put) -> Result<()>) -> Result<()> {
     writeln!(out, "{}", json!(header))?;
-    records(&mut |record| Ok(writeln!(out, "{}", serde_json::to_string(record)?)?))
+    let mut line = Vec::new();
+    records(&mut |record| {
+        line.clear();
+        record.write_line(&mut line);
+        let limit = MAX_LINE_BYTES >> 20;
+        ensure!(
+            line.len() < MAX_LINE_BYTES,
+            "record {} would take over {limit} MiB. Export a smaller part",
+            record.seq
+        );
+        Ok(out.write_all(&line)?)
+    })
 }
 
 fn document(out: &mut impl Write, header: &Header, records: impl FnOnce(Put) -> Result<()>) -> Result<()> {
@@ -115,7 +160,7 @@ fn payloads(manifest: &mut impl Write, folder: &Path, records: impl FnOnce(Put) 
         let name = packet.name.clone().filter(is_plain).unwrap_or_else(|| packet.opcode.to_string());
         let file = format!("{:06}-{}-{name}.bin", record.seq, packet.from);
         if let Some(payload) = &packet.payload {
-            files::create(&folder.join(&file), Access::Owner, false)?.write_all(payload)?;
+            files::create(&folder.join(&file), Access::Owner, Existing::Refuse)?.write_all(payload)?;
         }
         let mut entry = json!(record);
         entry.as_object_mut().map(|entry| entry.shift_remove("payload"));
@@ -125,27 +170,9 @@ fn payloads(manifest: &mut impl Write, folder: &Path, records: impl FnOnce(Put) 
     Ok(writeln!(manifest, "\n]")?)
 }
 
-/// Removes the payloads of an earlier export, and nothing else.
-fn make_room(folder: &Path, force: bool) -> Result<()> {
-    let is_payload = |name: &str| {
-        let (seq, rest) = name.split_once('-').unwrap_or_default();
-        seq.parse::<u64>().is_ok()
-            && (rest.starts_with("client-") || rest.starts_with("server-"))
-            && rest.ends_with(".bin")
-    };
-    ensure!(!folder.is_file(), "{} is a file, and raw payloads need a folder; choose another name", folder.display());
-    for entry in fs::read_dir(folder).into_iter().flatten() {
-        let entry = entry?;
-        ensure!(
-            force,
-            "{} is not empty; choose another folder, or pass --force to replace its payloads",
-            folder.display()
-        );
-        if entry.file_name().to_str().is_some_and(is_payload) {
-            fs::remove_file(entry.path()).with_context(|| format!("cannot replace {}", entry.path().display()))?;
-        }
-    }
-    Ok(())
+fn is_payload(file_name: &str) -> bool {
+    let (seq, rest) = file_name.split_once('-').unwrap_or_default();
+    seq.parse::<u64>().is_ok() && (rest.starts_with("client-") || rest.starts_with("server-")) && rest.ends_with(".bin")
 }
 
 /// The JSON Schema that each line of a capture meets.

@@ -51,12 +51,20 @@ impl fmt::Display for Exported {
             write!(f, "\nJS5 connections were left out; --keep-js5 keeps them.")?;
         }
         for (why, names) in &self.left_out {
-            let why = match why {
-                LeftOut::Personal => "that could not be cleaned",
-                LeftOut::NotUnderstood => "not understood, which could hold key presses (--keep-unknown keeps them)",
+            let (why, remedy) = match why {
+                LeftOut::Personal => ("that could not be cleaned", ""),
+                LeftOut::Password => ("that quoted the password", ""),
+                LeftOut::NotUnderstood => ("not understood", "; --keep-unknown keeps those that the capture holds"),
+                LeftOut::UnreadableChat => {
+                    ("of packed chat, which could hold a name", "; --cache cleans and keeps them")
+                }
+                LeftOut::NameUnknown => {
+                    ("of text, as the player's name is unknown", "; --own-name cleans and keeps them")
+                }
             };
             let each: Vec<_> = names.iter().map(|(name, count)| format!("{} ({count})", printable(name))).collect();
-            write!(f, "\nLeft out {} {why}: {}.", count(names.values().sum::<u64>(), "payload"), each.join(", "))?;
+            let payloads = count(names.values().sum::<u64>(), "payload");
+            write!(f, "\nLeft out {payloads} {why}: {}{remedy}.", each.join(", "))?;
         }
         if !self.typed.is_empty() {
             write!(f, "\nKept what was typed, since a replay needs it. Read it before you share the file:")?;

@@ -1,24 +1,33 @@
 //! Decodes a capture again. Its game packets are turned back into bytes; its other records stand as they are.
+//!
+//! Where payloads were left out, the bytes cannot be rebuilt. That side's packets keep their framing, and each is
+//! decoded by itself.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
-use rustc_hash::FxHashMap;
+use anyhow::{Context as _, Result, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Output;
 use crate::capture::{Capture, Context};
 use crate::decode::blame::FaultyWriter;
 use crate::decode::{Decoder, JoinedGame, Settings};
 use crate::protocol::Protocol;
-use crate::record::{Body, ConnId, GameStart, Glance, Open, Record, Undecoded};
+use crate::record::{Body, ConnId, Finding, GameStart, Glance, Open, Record, Undecoded};
 use crate::wire::{BySide, Side};
+
+/// A login's responses mask at most 64 KiB each.
+const MAX_SPENT_BY_LOGIN: u64 = 1 << 22;
+const MAX_OFFSET: u64 = 1 << 60;
 
 /// Feeds one capture's records to a decoder.
 #[derive(Default)]
 struct Rebuilder {
     old: Context,
     connections: FxHashMap<ConnId, Connection>,
+    /// The sides of which some bytes were left out.
+    incomplete: FxHashSet<(ConnId, Side)>,
     /// The old number of each new connection.
     numbers: Vec<ConnId>,
     bytes: Vec<u8>,
@@ -33,11 +42,14 @@ struct Connection {
     /// There from the start of the game packets.
     writers: Option<BySide<FaultyWriter>>,
     fed_to: BySide<u64>,
+    is_incomplete: BySide<bool>,
 }
 
 pub fn read(capture: &Capture, settings: &Settings, output: &mut Output, progress: &dyn Fn(u64)) -> Result<()> {
     output.header.started_unix_us = capture.header().started_unix_us;
-    let (mut rebuilder, mut read) = (Rebuilder::default(), 0);
+    output.header.partial = capture.header().partial;
+    let mut rebuilder = Rebuilder::new(capture)?;
+    let mut read = 0;
     capture.scan(|glance| {
         read += glance.line.len() as u64;
         if glance.seq % 4096 == 0 {
@@ -46,7 +58,11 @@ pub fn read(capture: &Capture, settings: &Settings, output: &mut Output, progres
         output.time_us = glance.time_us;
         rebuilder.feed(glance, settings, &mut output.decoder)?;
         output.drain().map(ControlFlow::Continue)
-    })
+    })?;
+    if capture.is_torn() {
+        output.imported.warnings.push("the last line is cut short, and was skipped".into());
+    }
+    Ok(())
 }
 
 /// Decodes the `wanted` connections again, and gives the new records, void ones too, under the old connection numbers.
@@ -56,14 +72,18 @@ pub fn decode_again(
     wanted: impl Fn(ConnId) -> bool,
     mut each: impl FnMut(&Glance) -> Result<()>,
 ) -> Result<()> {
-    let (settings, mut rebuilder, mut time_us) = (Arc::new(settings), Rebuilder::default(), 0);
+    let settings = Arc::new(settings);
+    let mut rebuilder = Rebuilder::new(capture)?;
     let mut decoder = Decoder::new(settings.clone());
+    let mut time_us = 0;
+    let mut lines = Vec::new();
     let mut drain = |decoder: &mut Decoder, numbers: &[ConnId]| {
-        for line in str::from_utf8(&decoder.journal().lines)?.lines() {
+        lines.clear();
+        decoder.journal().take_lines(&mut lines);
+        for line in str::from_utf8(&lines)?.lines() {
             let glance = Glance::parse(line)?;
             each(&Glance { conn: glance.conn.map(|conn| numbers[conn as usize - 1]), ..glance })?;
         }
-        decoder.journal().lines.clear();
         Ok(ControlFlow::Continue(()))
     };
     capture.scan(|glance| {
@@ -78,10 +98,22 @@ pub fn decode_again(
 }
 
 impl Rebuilder {
+    fn new(capture: &Capture) -> Result<Self> {
+        let mut incomplete = FxHashSet::default();
+        capture.scan_with_void(|record| {
+            if record.withheld || record.is_packet() && record.payload.is_none() {
+                incomplete.extend(record.conn.zip(record.from));
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(Self { incomplete, ..Self::default() })
+    }
+
     fn feed(&mut self, glance: &Glance, settings: &Settings, decoder: &mut Decoder) -> Result<()> {
         let time_us = glance.time_us;
         if let (true, Some(number), Some(from), Some(opcode)) =
             (glance.is_packet(), glance.conn, glance.from, glance.opcode)
+            && !self.incomplete.contains(&(number, from))
         {
             if let (Some(protocol), Some(connection), Some(payload)) =
                 (self.old.protocol(number), self.connections.get_mut(&number), glance.payload)
@@ -107,14 +139,15 @@ impl Rebuilder {
         let connection = self.connections.entry(number).or_insert_with(|| {
             let open = if let Body::Open(open) = &record.body { open.clone() } else { Open::default() };
             self.numbers.push(number);
-            Connection { conn: decoder.open(time_us, open), ..Connection::default() }
+            let is_incomplete = BySide::from_fn(|side| self.incomplete.contains(&(number, side)));
+            Connection { conn: decoder.open(time_us, open), is_incomplete, ..Connection::default() }
         });
         if let Body::Login(_) | Body::Js5Hello(_) = record.body {
             let protocol = newest(settings, self.old.protocol(number)).context("it lacks its revision file")?;
             decoder.use_protocol(connection.conn, time_us, &protocol);
             connection.protocol = Some(protocol);
         }
-        connection.restate(record, settings, decoder)
+        connection.restate(record, settings, decoder).with_context(|| format!("record {} is damaged", glance.seq))
     }
 }
 
@@ -124,42 +157,31 @@ impl Connection {
         decoder.feed(self.conn, time_us, from, bytes);
     }
 
-    fn restate(
-        &mut self,
-        Record { time_us, body, .. }: Record,
-        settings: &Settings,
-        decoder: &mut Decoder,
-    ) -> Result<()> {
-        match body {
-            Body::Open(_) | Body::Packet(_) | Body::Other => {}
-            Body::Close(close) => decoder.close(self.conn, time_us, close.from, close.how),
+    /// Whether that side's bytes are framed again.
+    fn rebuilds(&self, from: Side) -> bool {
+        self.writers.is_some() && !self.is_incomplete[from]
+    }
+
+    fn restate(&mut self, record: Record, settings: &Settings, decoder: &mut Decoder) -> Result<()> {
+        let time_us = record.time_us;
+        match record.body {
+            Body::Open(_) | Body::Other => {}
+            Body::Close(close) => decoder.restate_close(self.conn, time_us, close),
             Body::Retract(retract) => {
                 if let Some((writers, correction)) = self.writers.as_mut().zip(retract.correction) {
                     writers[retract.from].correct(correction);
                 }
             }
-            Body::GameStart(start) => {
-                let (starts, isaac) = (BySide([start.client, start.server]), start.isaac == Some(true));
-                self.writers =
-                    Some(BySide::from_fn(|side| FaultyWriter::new(side, self.seed, isaac, starts[side].spent)));
-                self.fed_to = BySide::from_fn(|side| starts[side].offset);
-                let (placed, protocol) =
-                    (start.server.offset > 0, self.protocol.clone().context("a connection lacks its login")?);
-                let start = GameStart { isaac: start.isaac.filter(|_| !placed), ..start };
-                decoder.join_game(self.conn, time_us, JoinedGame { protocol, seed: self.seed, start, placed });
-            }
-            Body::Bytes(Undecoded { from, offset, payload: Some(payload), .. }) if self.writers.is_some() => {
+            Body::GameStart(start) => self.start_game(time_us, start, decoder)?,
+            Body::Bytes(Undecoded { from, offset, payload: Some(payload), .. }) if self.rebuilds(from) => {
+                ensure!(offset <= MAX_OFFSET, "no connection has the offset {offset}");
                 if offset > self.fed_to[from] {
                     decoder.gap(self.conn, time_us, from, offset - self.fed_to[from]);
                     self.fed_to[from] = offset;
                 }
                 self.feed(decoder, time_us, from, &payload);
             }
-            // What is found in game packets is found again, unless it took a JS5 group.
-            Body::Finding(finding)
-                if self.writers.is_some() && finding.group.is_none()
-                    || ["unknown-revision", "revision-mismatch"].contains(&finding.code.as_str())
-                        && settings.protocol.is_some() => {}
+            Body::Finding(finding) if self.is_found_again(&finding, settings) => {}
             body => {
                 if let Body::Login(login) = &body {
                     self.seed = login.seed;
@@ -168,6 +190,34 @@ impl Connection {
             }
         }
         Ok(())
+    }
+
+    fn start_game(&mut self, time_us: u64, start: GameStart, decoder: &mut Decoder) -> Result<()> {
+        let starts = BySide([start.client, start.server]);
+        for start in starts.0 {
+            ensure!(start.spent <= MAX_SPENT_BY_LOGIN, "no login uses {} ISAAC values", start.spent);
+            ensure!(start.offset <= MAX_OFFSET, "no connection has the offset {}", start.offset);
+        }
+        let isaac = start.isaac == Some(true);
+        self.writers = Some(BySide::from_fn(|side| FaultyWriter::new(side, self.seed, isaac, starts[side].spent)));
+        self.fed_to = BySide::from_fn(|side| starts[side].offset);
+
+        let placed = start.server.offset > 0;
+        let protocol = self.protocol.clone().context("a connection lacks its login")?;
+        // With all the bytes at hand, it is found out afresh.
+        let has_all_bytes = placed && self.is_incomplete.0 == [false; 2];
+        let start = GameStart { isaac: if has_all_bytes { None } else { Some(isaac) }, ..start };
+        decoder.join_game(self.conn, time_us, JoinedGame { protocol, seed: self.seed, start, placed });
+        Ok(())
+    }
+
+    /// What is found in game packets is found again, unless it took a JS5 group or bytes that were left out.
+    fn is_found_again(&self, finding: &Finding, settings: &Settings) -> bool {
+        let needs_missing_bytes = finding.from.is_some_and(|from| self.is_incomplete[from])
+            && (finding.is_about_framing() || finding.code == "layout-mismatch");
+        let is_about_packets = self.writers.is_some() && finding.group.is_none() && !needs_missing_bytes;
+        let is_about_revision = matches!(&*finding.code, "unknown-revision" | "revision-mismatch");
+        is_about_packets || is_about_revision && settings.protocol.is_some()
     }
 }
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Imported;
 use crate::decode::{Decoder, Settings};
+use crate::privacy::Unknown;
 use crate::record::{Body, Header};
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -42,7 +43,8 @@ impl Output {
                     std::io::Result::Ok(())
                 })
             });
-            let (decoder, header) = (Decoder::new(settings), Header::new("import", None));
+            let header = Header { keep_unknown: settings.unknown == Unknown::Keep, ..Header::new("import", None) };
+            let decoder = Decoder::new(settings);
             let mut output =
                 Self { decoder, imported: Imported::default(), header, time_us: 0, started: false, full, emptied };
             output.decoder.journal().events = Some(Vec::new());
@@ -55,7 +57,7 @@ impl Output {
     /// Call it after each event.
     #[inline]
     pub fn drain(&mut self) -> Result<()> {
-        if self.decoder.journal().lines.len() >= BATCH_BYTES { self.flush() } else { Ok(()) }
+        if self.decoder.journal().waiting_bytes() >= BATCH_BYTES { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -70,7 +72,9 @@ impl Output {
                 _ => {}
             }
         }
-        Ok(self.full.send(std::mem::replace(&mut journal.lines, self.emptied.try_recv().unwrap_or_default()))?)
+        let mut batch = self.emptied.try_recv().unwrap_or_default();
+        journal.take_lines(&mut batch);
+        Ok(self.full.send(batch)?)
     }
 
     fn finish(mut self) -> Result<Imported> {

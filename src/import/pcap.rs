@@ -4,16 +4,15 @@ use std::io::{self, ErrorKind, Read};
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result, bail, ensure};
-use etherparse::{EtherType, IpNumber, LaxIpSlice, TcpSlice};
+use etherparse::{IpNumber, LaxIpSlice, TcpSlice};
 use pcap_file::pcap::{PcapReadError, PcapReader, PcapTsResolution};
-use pcap_file::pcapng::blocks::{ENHANCED_PACKET_BLOCK, PACKET_BLOCK, SIMPLE_PACKET_BLOCK};
-use pcap_file::pcapng::{Block, PcapNgReadError, PcapNgReader};
 
+use super::link::{self, Payload};
+use super::pcapng::{self, Block};
 pub use super::tcp::{Event, EventKind};
 use super::tcp::{Reassembler, Segment};
-use crate::wire::Reader;
 
-const PCAPNG_MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
+const PCAPNG_MAGIC: [u8; 4] = pcapng::SECTION_HEADER.to_be_bytes();
 /// With times in microseconds, and in nanoseconds.
 const PCAP_MAGICS: [u32; 2] = [0xa1b2_c3d4, 0xa1b2_3c4d];
 
@@ -107,32 +106,24 @@ impl Frames<'_> {
     }
 
     fn read_pcapng(&mut self, input: impl Read) -> Result<()> {
-        let mut reader = PcapNgReader::new(input).context("its pcapng header is cut short or damaged")?;
+        let mut reader = pcapng::Reader::new(input);
+        reader.next_block().context("its pcapng header is cut short or damaged")?;
         let mut unix_us = 0;
-        while let Some(block) = reader.next_raw_block() {
-            let (block, state) = match block {
-                Ok(block) => block,
-                Err(PcapNgReadError::Io(error)) => return self.stop(error),
-                Err(_) => return self.stop(ErrorKind::UnexpectedEof.into()),
-            };
-            if ![ENHANCED_PACKET_BLOCK, SIMPLE_PACKET_BLOCK, PACKET_BLOCK].contains(&block.type_) {
-                continue;
-            }
-            let (interface, time, frame, length) = match block.try_into_block(state) {
-                Ok(Block::EnhancedPacket(it)) => (it.interface_id, Some(it.timestamp), it.data, it.original_len),
-                Ok(Block::Packet(it)) => (it.interface_id.into(), Some(it.timestamp), it.data, it.original_len),
-                Ok(Block::SimplePacket(it)) => (0, None, it.data, it.original_len),
-                _ => (u32::MAX, None, <_>::default(), 0),
-            };
-            unix_us = time.map_or(unix_us, |time| time.as_micros() as u64);
-            if let Some(interface) = state.interfaces().get(interface as usize) {
-                self.push(interface.linktype.into(), unix_us, &frame, length)?;
-            } else {
-                self.summary.packets += 1;
-                self.summary.unreadable += 1;
+        loop {
+            match reader.next_block() {
+                Ok(Some(Block::Packet(packet))) => {
+                    unix_us = packet.unix_us.unwrap_or(unix_us);
+                    self.push(packet.link_type, unix_us, packet.frame, packet.original_length)?;
+                }
+                Ok(Some(Block::Unreadable)) => {
+                    self.summary.packets += 1;
+                    self.summary.unreadable += 1;
+                }
+                Ok(Some(Block::Other)) => {}
+                Ok(None) => return Ok(()),
+                Err(error) => return self.stop(error),
             }
         }
-        Ok(())
     }
 
     fn stop(&mut self, error: io::Error) -> Result<()> {
@@ -144,49 +135,13 @@ impl Frames<'_> {
         let snapped = original_length.saturating_sub(frame.len() as u32);
         self.summary.packets += 1;
         self.summary.snapped += u64::from(snapped > 0);
-        let Some(header) = LinkHeader::of(link) else {
-            self.summary.unreadable += 1;
-            self.unknown_link = Some(link);
-            return Ok(());
-        };
-        match header.strip(frame).and_then(|packet| segment(packet, snapped)) {
-            Some(segment) => self.tcp.push(unix_us, &segment),
-            None => Ok(()),
-        }
-    }
-}
-
-/// What comes before the IP header.
-struct LinkHeader {
-    length: usize,
-    ether_type_at: Option<usize>,
-}
-
-impl LinkHeader {
-    fn of(link_type: u32) -> Option<Self> {
-        let (length, ether_type_at) = match link_type {
-            1 => (14, Some(12)),                    // Ethernet
-            0 | 108 => (4, None),                   // BSD and Npcap loopback
-            12 | 14 | 101 | 228 | 229 => (0, None), // raw IP
-            113 => (16, Some(14)),                  // Linux cooked
-            276 => (20, Some(0)),                   // Linux cooked, version 2
-            _ => return None,
-        };
-        Some(Self { length, ether_type_at })
-    }
-
-    /// The IP packet in a frame.
-    fn strip<'a>(&self, frame: &'a [u8]) -> Option<&'a [u8]> {
-        let mut rest = Reader::new(frame.get(self.length..)?);
-        let Some(at) = self.ether_type_at else { return Some(rest.remaining()) };
-        let mut ether_type = u16::from_be_bytes([frame[at], frame[at + 1]]);
-        loop {
-            match EtherType(ether_type) {
-                EtherType::IPV4 | EtherType::IPV6 => return Some(rest.remaining()),
-                EtherType::VLAN_TAGGED_FRAME | EtherType::PROVIDER_BRIDGING | EtherType::VLAN_DOUBLE_TAGGED_FRAME => {
-                    ether_type = rest.u32().ok()? as u16;
-                }
-                _ => return None,
+        match link::payload(link, frame) {
+            Payload::Ip(packet) => segment(packet, snapped).map_or(Ok(()), |segment| self.tcp.push(unix_us, &segment)),
+            Payload::Other => Ok(()),
+            Payload::UnknownLinkType => {
+                self.summary.unreadable += 1;
+                self.unknown_link = Some(link);
+                Ok(())
             }
         }
     }

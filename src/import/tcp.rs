@@ -15,6 +15,8 @@ const SEGMENT_OVERHEAD: usize = 128;
 const MAX_CONNECTIONS: usize = 1 << 16;
 /// Acknowledged bytes are never sent again, but a capture can list them a little after their acknowledgement.
 const PATIENCE_US: u64 = 1_000_000;
+/// Only made-up traffic opens two connections with one sequence number, and after this long that is assumed.
+const REPEAT_WINDOW_US: u64 = 5_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event<'a> {
@@ -79,7 +81,7 @@ impl<'a> Reassembler<'a> {
         self.output.now_us = unix_us;
         let ends = (segment.source.min(segment.destination), segment.source.max(segment.destination));
         if let Some(connection) = self.connections.get_mut(&ends) {
-            if !connection.is_replaced_by(segment) {
+            if !connection.is_replaced_by(segment, unix_us) {
                 return connection.push(segment, &mut self.output);
             }
             connection.close(&mut self.output)?;
@@ -139,18 +141,20 @@ impl Connection {
     }
 
     /// Whether the segment is of a later connection between the same ports.
-    fn is_replaced_by(&self, segment: &Segment) -> bool {
+    fn is_replaced_by(&self, segment: &Segment, now_us: u64) -> bool {
         let half = &self.halves[usize::from(segment.source != self.client)];
         if !segment.syn {
             let is_far = |offset: i64| offset.abs_diff(half.position as i64) > MAX_WAITING_BYTES as u64;
             return self.is_closed() && half.offset(segment.sequence).is_some_and(is_far);
         }
-        let reopens = self.is_closed() && segment.acknowledged.is_none();
+        // The same SYN is a repeat, as when two interfaces both saw it, unless it comes long after the end.
+        let is_much_later = now_us.saturating_sub(self.last_us) >= REPEAT_WINDOW_US;
+        let reopens = self.is_closed() && segment.acknowledged.is_none() && (is_much_later || half.start.is_none());
         reopens || half.start.map_or(!self.seen_start, |start| start != segment.sequence.wrapping_add(1))
     }
 
     fn push(&mut self, segment: &Segment, output: &mut Output) -> Result<()> {
-        self.last_us = output.now_us;
+        self.last_us = self.last_us.max(output.now_us);
         if segment.reset {
             return self.reset(segment.source == self.client, output);
         }

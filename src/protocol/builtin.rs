@@ -5,6 +5,8 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, anyhow};
 
 use super::Protocol;
+use super::chain::Chain;
+use super::compile::compile;
 use crate::suggest::did_you_mean;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/protocols.rs"));
@@ -39,7 +41,7 @@ impl Protocol {
         if let Some(compiled) = COMPILED[index].get() {
             return Ok(compiled.clone());
         }
-        let compiled = Arc::new(Self::parse(FILES[index].0, FILES[index].1)?);
+        let compiled = Arc::new(compile(&Chain::from_builtin(FILES[index].0)?)?);
         Ok(COMPILED[index].get_or_init(|| compiled).clone())
     }
 

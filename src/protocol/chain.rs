@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow, bail};
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
 use super::{Protocol, builtin};
 use crate::files;
 use crate::suggest::did_you_mean;
-use crate::wire::{Side, text::printable};
+use crate::wire::Side;
+use crate::wire::text::{printable, without_key_material};
 
 const MAX_FILES: usize = 64;
 
@@ -21,12 +22,15 @@ struct File {
     text: String,
     /// Where a relative `extends` starts from. A text that came from no file may not name one.
     folder: Option<PathBuf>,
+    is_builtin: bool,
 }
 
 pub struct Chain {
     /// From the user's file down to the base.
     files: Vec<File>,
     pub merged: Table,
+    /// What each of the user's files extends, merged.
+    pub parents: Vec<Table>,
 }
 
 impl Chain {
@@ -42,7 +46,12 @@ impl Chain {
     }
 
     pub fn from_text(name: &str, text: &str) -> Result<Self> {
-        Self::starting_at(File { label: name.to_owned(), text: text.to_owned(), folder: None }, name)
+        Self::starting_at(File { label: name.to_owned(), text: text.to_owned(), folder: None, is_builtin: false }, name)
+    }
+
+    pub fn from_builtin(name: &str) -> Result<Self> {
+        let file = File::builtin(name).with_context(|| format!("there is no built-in revision `{name}`"))?;
+        Self::starting_at(file, name)
     }
 
     fn starting_at(first: File, name: &str) -> Result<Self> {
@@ -53,18 +62,22 @@ impl Chain {
                 bail!("{name} extends more than {MAX_FILES} files in a row. Does one of them extend itself?");
             }
             let mut table = file.parse(reshuffled)?;
-            reshuffled |= is_reshuffled(&table);
+            reshuffled |= file.is_builtin && is_reshuffled(&table);
             next = table.remove("extends").map(|parent| file.parent(&parent)).transpose()?;
             files.push(file);
             tables.push(table);
         }
         let mut merged = Table::new();
-        for table in tables.into_iter().rev() {
+        let mut parents = Vec::new();
+        for (table, file) in tables.into_iter().zip(&files).rev() {
+            if !file.is_builtin && !merged.is_empty() {
+                parents.push(merged.clone());
+            }
             merged.remove("note");
             merged.insert("name".into(), name.into());
             extend(&mut merged, table);
         }
-        Ok(Self { files, merged })
+        Ok(Self { files, merged, parents })
     }
 
     /// An error at the first of these keys that a file holds, `offset` bytes into its text if it is a layout.
@@ -81,12 +94,17 @@ impl Chain {
 impl File {
     fn read(path: &Path) -> Result<Self> {
         let folder = Some(path.parent().unwrap_or(Path::new("")).to_owned());
-        Ok(Self { label: path.display().to_string(), text: files::read_text(path)?, folder })
+        Ok(Self { label: path.display().to_string(), text: files::read_text(path)?, folder, is_builtin: false })
+    }
+
+    fn builtin(name: &str) -> Option<Self> {
+        let text = builtin::text(name)?.to_owned();
+        Some(Self { label: format!("built-in {name}"), text, folder: None, is_builtin: true })
     }
 
     /// Built-in files end with their opcodes. Not parsing those that a later file forgets halves the start-up.
     fn parse(&self, opcodes_forgotten: bool) -> Result<Table> {
-        let end = self.text.find("\n[server]").filter(|_| opcodes_forgotten && self.folder.is_none());
+        let end = self.text.find("\n[server]").filter(|_| opcodes_forgotten && self.is_builtin);
         let table: Table = self.text[..end.unwrap_or(self.text.len())].parse().map_err(|error: toml::de::Error| {
             let message = format!("{}. A revision file is TOML, with text in quotes.", error.message().trim_end());
             self.error(error.span().map_or(0, |span| span.start), &message)
@@ -97,8 +115,8 @@ impl File {
     fn parent(&self, extends: &Value) -> Result<File> {
         let name = extends.as_str().map_or_else(|| extends.to_string(), str::to_owned);
         let path = self.folder.as_ref().map(|folder| folder.join(&name)).filter(|path| path.is_file());
-        match (builtin::text(&name), path) {
-            (Some(text), _) => Ok(File { label: format!("built-in {name}"), text: text.to_owned(), folder: None }),
+        match (File::builtin(&name), path) {
+            (Some(builtin), _) => Ok(builtin),
             (None, Some(path)) => File::read(&path),
             (None, None) => {
                 let hint = did_you_mean(&name, Protocol::builtin_names());
@@ -123,6 +141,7 @@ impl File {
     fn error(&self, at: usize, message: &str) -> Error {
         let (before, after) = self.text.split_at(self.text.floor_char_boundary(at));
         let (start, end) = (before.rsplit('\n').next().unwrap_or(""), after.lines().next().unwrap_or(""));
+        let [start, end] = [start, end].map(without_key_material);
         let start = printable(&start[start.floor_char_boundary(start.len().saturating_sub(80))..]);
         let end = printable(&end[..end.floor_char_boundary(60)]);
         let (line, indent) = (before.matches('\n').count() + 1, " ".repeat(start.chars().count()));
@@ -135,6 +154,8 @@ fn normalized(table: Table) -> Table {
     let entry = |(key, value): (String, Value)| {
         let key = key.trim().to_ascii_lowercase();
         let value = match value {
+            // Its keys are the names of fields, in which letter case counts.
+            Value::Table(table) if key == "marks" => Value::Table(table),
             Value::Table(table) => Value::Table(normalized(table)),
             Value::String(word) if WORD_KEYS.contains(&key.as_str()) || key == "rsa" && word.len() <= 4 => {
                 word.trim().to_ascii_lowercase().into()

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use toml::Value;
 
 use super::chain::{Chain, make_way, merge};
+use super::inherited_marks::{FieldMarks, Inherited, packet_place};
 use super::layout::Library;
 use super::{Layout, LoginDef, LoginRequest, LoginResponseDef, Marks, PacketDef, Protocol, Sets, Size, Table};
 use crate::suggest::did_you_mean;
@@ -16,11 +17,60 @@ use crate::wire::{BySide, Side};
 /// Layouts that the decoder runs by name, so that a mistake in one must stop the load.
 const REQUIRED_LAYOUTS: [&str; 3] = ["js5_hello", "js5_accepted", "login_greeting"];
 
+/// A capture holds the resolved text in one line, where a character can take six.
+const MAX_RESOLVED_BYTES: usize = 8 << 20;
+
 pub fn compile(chain: &Chain) -> Result<Protocol> {
-    let mut resolved = chain.merged.clone();
+    let mut inherited = Inherited::default();
+    for parent in &chain.parents {
+        // A file that others extend need not be complete by itself.
+        if let Ok(mut protocol) = compile_merged(chain, parent, &Inherited::default()) {
+            inherited.add(&mut protocol, named_packets(chain, parent)?);
+        }
+    }
+    let protocol = compile_merged(chain, &chain.merged, &inherited)?;
+    if protocol.text.len() > MAX_RESOLVED_BYTES {
+        let message = format!("with all that it extends, it is larger than {} MiB.", MAX_RESOLVED_BYTES >> 20);
+        return Err(chain.error(&[], None, &message));
+    }
+    Ok(protocol)
+}
+
+/// The entries of `[named]` that have a privacy mark or a role.
+fn named_packets(chain: &Chain, merged: &toml::Table) -> Result<Vec<(Side, PacketDef)>> {
+    let mut top = Entry::new(chain, vec![vec![]], merged.clone());
+    let library = library(&mut top)?;
+    let mut named = top.child("named")?;
+    let mut packets = Vec::new();
+    for side in Side::BOTH {
+        let mut entries = named.child(side.as_str())?;
+        for name in entries.keys() {
+            let mut entry = entries.child(&name)?;
+            entry.table.insert("name".into(), name.into());
+            entry.table.insert("size".into(), Size::VarShort.number().into());
+            // One that uses a layout which this revision lacks has no marks to pass on.
+            packets.extend(packet(0, entry, &library).ok().map(|packet| (side, packet)));
+        }
+    }
+    Ok(packets)
+}
+
+/// Gives a layout the marks that it inherits and those that `[marks]` lists for its place, and lists them all there.
+fn add_marks(layout: &mut Layout, place: String, inherited: FieldMarks, listed: &mut BTreeMap<String, FieldMarks>) {
+    if !inherited.is_empty() {
+        listed.entry(place.clone()).or_default().extend(inherited);
+    }
+    for (name, &privacy) in listed.get(&place).into_iter().flatten() {
+        layout.raise(name, privacy);
+    }
+}
+
+fn compile_merged(chain: &Chain, merged: &toml::Table, inherited: &Inherited) -> Result<Protocol> {
+    let mut resolved = merged.clone();
     let named = resolved.remove("named");
-    let mut top = Entry::new(chain, vec![vec![]], chain.merged.clone());
+    let mut top = Entry::new(chain, vec![vec![]], merged.clone());
     top.take::<Value>("named")?;
+    let mut marks = top.take("marks")?.unwrap_or_default();
     let library = library(&mut top)?;
     let (wide_opcodes, complete) = (top.take("wide_opcodes")?.unwrap_or(false), top.take("complete")?.unwrap_or(true));
     let mut tables = BySide([Table::new(false, true), Table::new(wide_opcodes, complete)]);
@@ -31,12 +81,25 @@ pub fn compile(chain: &Chain) -> Result<Protocol> {
                 return Err(entry.error("", "this opcode is too large for the wire."));
             }
             entry.inherit_by_name(side, named);
-            resolved[side.as_str()][opcode.to_string()] = entry.table.clone().into();
-            tables[side].insert(packet(opcode, entry, &library)?);
+            let mut written = entry.table.clone();
+            let mut packet = packet(opcode, entry, &library)?;
+            let lacking = inherited.apply_to_packet(side, &mut packet);
+            let place = packet_place(side, &packet);
+            if let Some(layout) = &mut packet.layout {
+                add_marks(layout, place, lacking, &mut marks);
+            }
+            if let Some(privacy) = packet.privacy {
+                written.insert("privacy".into(), Value::try_from(privacy)?);
+            }
+            if let Some(role) = packet.role {
+                written.insert("role".into(), Value::try_from(role)?);
+            }
+            resolved[side.as_str()][opcode.to_string()] = written.into();
+            tables[side].insert(packet);
         }
     }
     let need_base = "Start the file with a line such as `extends = \"751\"`.";
-    let protocol = Protocol {
+    let mut protocol = Protocol {
         name: top.need("name", "")?,
         note: top.take("note")?.unwrap_or_default(),
         family: top.need("family", need_base)?,
@@ -47,8 +110,16 @@ pub fn compile(chain: &Chain) -> Result<Protocol> {
         login: login(top.child("login")?, &library)?,
         tables,
         layouts: shared_layouts(&top, &library)?,
-        text: to_text(&resolved),
+        text: String::new(),
     };
+    for (place, layout) in protocol.layouts_outside_packets() {
+        let lacking = inherited.lacking_in(&place, layout);
+        add_marks(layout, place, lacking, &mut marks);
+    }
+    if !marks.is_empty() {
+        resolved.insert("marks".into(), Value::try_from(marks)?);
+    }
+    protocol.text = to_text(&resolved);
     top.finish().map(|()| protocol)
 }
 

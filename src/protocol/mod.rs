@@ -3,6 +3,7 @@
 mod builtin;
 mod chain;
 mod compile;
+mod inherited_marks;
 pub mod layout;
 mod login;
 mod packet;
@@ -60,6 +61,13 @@ impl Protocol {
     /// From a revision file's text, which may extend only built-in revisions.
     pub fn parse(name: &str, text: &str) -> Result<Self> {
         compile::compile(&Chain::from_text(name, text)?)
+    }
+
+    /// A built-in revision as an earlier release had it, with the privacy marks that have been added since.
+    pub fn with_marks_of_builtin(&self) -> Result<Self> {
+        let mut chain = Chain::from_text(&self.name, &self.text)?;
+        chain.parents.push(Chain::from_builtin(&self.name)?.merged);
+        compile::compile(&chain)
     }
 
     /// A revision file that extends nothing and means the same.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Layout, Privacy, Slot};
 
@@ -94,7 +94,7 @@ pub enum Sets {
 }
 
 /// What runetap itself must know a packet for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Rebuild,
@@ -107,22 +107,53 @@ pub enum Role {
     Ping,
     OpenInterface,
     CloseInterface,
+    MoveInterface,
+    /// Lists all the interfaces that are open.
+    ResyncInterfaces,
     NumberPrompt,
+    /// Says which channel the client's next chat goes to.
+    ChatChannel,
+    /// Gives the byte count of the packets that follow it.
+    GroupStart,
 }
 
 impl Role {
+    /// Whether what is kept of this or of other packets depends on it.
+    pub fn guards_secrets(self) -> bool {
+        self.changes_interfaces() || matches!(self, Self::Command | Self::NumberPrompt | Self::ChatChannel)
+    }
+
+    pub fn changes_interfaces(self) -> bool {
+        matches!(self, Self::OpenInterface | Self::CloseInterface | Self::MoveInterface | Self::ResyncInterfaces)
+    }
+
+    /// Whether a route can change its bytes.
+    pub fn may_be_rewritten(self) -> bool {
+        self.names_host() || self == Self::GroupStart
+    }
+
     pub fn names_host(self) -> bool {
         matches!(self, Self::WorldList | Self::Hop)
     }
 }
 
 /// The packets that cannot be read without what came before them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stateful {
     PlayerInfo,
     NpcInfo,
     NpcInfoLarge,
+}
+
+impl Stateful {
+    /// The entries of `[layouts]` that it runs, each for one player or NPC.
+    pub fn layout_names(self) -> &'static [&'static str] {
+        match self {
+            Self::PlayerInfo => &["player_update", "player_added", "player_jump"],
+            Self::NpcInfo | Self::NpcInfoLarge => &["npc_update", "npc_added_small", "npc_added_large"],
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,9 @@ mod recording;
 mod relay;
 mod rewrite;
 mod route;
+mod searcher;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::{self, JoinHandle};
@@ -13,7 +15,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result, anyhow};
 use queue::Queue;
 pub use relay::MAX_CONNECTIONS;
-pub use route::{Listener, Route, host_and_port};
+pub use route::{Listener, Route};
 use tokio::sync::Notify;
 
 use crate::capture::CaptureWriter;
@@ -31,14 +33,22 @@ pub enum Notice {
     Wrote,
     /// A record that is not routine.
     Event(Box<Record>),
-    /// The capture cannot be written. The relay goes on.
-    RecordingStopped(String),
+    /// Something is wrong with the capture's file. The relay goes on.
+    Alert(String),
+}
+
+/// What a proxy has left on disk.
+#[derive(Debug)]
+pub struct Recorded {
+    /// It is not the path that was asked for if another file took that meanwhile.
+    pub path: PathBuf,
+    pub records: u64,
 }
 
 pub struct Proxy {
     stop: Stopper,
     relay: JoinHandle<()>,
-    recording: JoinHandle<Result<u64>>,
+    recording: JoinHandle<Result<Recorded>>,
 }
 
 /// Stops a proxy from any thread.
@@ -60,6 +70,7 @@ impl Proxy {
         obey_signals: bool,
     ) -> Result<(Self, Receiver<Notice>)> {
         os::raise_open_file_limit();
+        settings.defers_searches = true;
         settings.hosts_in_path = Some(listeners.iter().flat_map(Listener::hosts_in_path).collect());
         let (settings, queue, stop) = (Arc::new(settings), Arc::new(Queue::default()), Stopper::default());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
@@ -92,8 +103,8 @@ impl Proxy {
         self.stop.clone()
     }
 
-    /// Stops, and waits until all that was relayed is written. Gives the number of records.
-    pub fn finish(self) -> Result<u64> {
+    /// Stops, and waits until all that was relayed is written.
+    pub fn finish(self) -> Result<Recorded> {
         self.stop.stop();
         self.relay.join().map_err(|_| anyhow!("the relay failed"))?;
         self.recording.join().map_err(|_| anyhow!("the decoder failed"))?.context("recording stopped early")

@@ -14,6 +14,10 @@ use crate::wire::Side;
 
 /// Past this many waiting bytes, the relay waits too.
 const MAX_BYTES: usize = 16 << 20;
+/// Bulk traffic waits much sooner, so that it neither stalls a quiet connection nor delays that one's records.
+const MAX_BULK_BYTES: usize = 4 << 20;
+/// A tick's packets take less, even in a crowd.
+const BULK_READ: usize = 16 << 10;
 /// Worth waking the recorder for.
 const BATCH_BYTES: usize = 1 << 20;
 const ROUND: Duration = Duration::from_millis(20);
@@ -80,7 +84,7 @@ impl Queue {
     /// Gives the batch's room back.
     pub fn release(&self, batch: &mut Vec<(u64, Event)>) {
         let weight = batch.drain(..).map(|(_, event)| event.weight()).sum();
-        if self.bytes.fetch_sub(weight, Ordering::SeqCst) >= MAX_BYTES {
+        if self.bytes.fetch_sub(weight, Ordering::SeqCst) >= MAX_BULK_BYTES {
             self.room.notify_waiters();
         }
     }
@@ -110,14 +114,13 @@ impl Sender {
         self.wake();
     }
 
-    pub fn is_full(&self) -> bool {
-        self.queue.bytes.load(Ordering::SeqCst) >= MAX_BYTES
-    }
-
-    pub async fn room(&self) {
-        while self.is_full() {
+    /// Waits until a side whose last read had this size may read again.
+    pub async fn room(&self, last_read: usize) {
+        let limit = if last_read >= BULK_READ { MAX_BULK_BYTES } else { MAX_BYTES };
+        let is_full = || self.queue.bytes.load(Ordering::SeqCst) >= limit;
+        while is_full() {
             let freed = self.queue.room.notified();
-            if self.is_full() {
+            if is_full() {
                 self.recorder.unpark();
                 freed.await;
             }

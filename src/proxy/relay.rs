@@ -23,7 +23,7 @@ use super::rewrite::{Arrival, InPath};
 use super::{Listener, Route};
 use crate::decode::Settings;
 use crate::record::{ConnId, Ending, Finding, Open};
-use crate::wire::Side;
+use crate::wire::{BySide, Side};
 
 /// Further clients wait in the system's backlog.
 pub const MAX_CONNECTIONS: usize = 16_384;
@@ -38,6 +38,13 @@ struct Relay {
     arena: RefCell<Arena>,
     opened: Cell<ConnId>,
     open_now: Cell<usize>,
+}
+
+/// What the two directions of a connection share.
+struct Link {
+    conn: ConnId,
+    /// A reset shows once only, and it may be to the direction that writes to that end.
+    was_reset: BySide<Cell<bool>>,
 }
 
 pub async fn run(listeners: Vec<Listener>, settings: Arc<Settings>, queue: Sender, until: impl Future<Output = ()>) {
@@ -102,10 +109,17 @@ impl Relay {
                 let _ = (client.set_nodelay(true), server.set_nodelay(true));
                 let in_path = InPath::new(&self.settings, &self.routes, client.local_addr().unwrap_or(address).ip());
                 let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+                let link = Link { conn, was_reset: BySide::default() };
                 let _ = tokio::try_join!(
-                    self.pump(conn, Side::Client, from_client, to_server, in_path.clone()),
-                    self.pump(conn, Side::Server, from_server, to_client, in_path),
+                    self.pump(&link, Side::Client, from_client, to_server, in_path.clone()),
+                    self.pump(&link, Side::Server, from_server, to_client, in_path),
                 );
+                // Closed with no linger, a socket is reset. So each end sees what it would have without the proxy.
+                if link.was_reset.0.iter().any(Cell::get) {
+                    for socket in [&client, &server] {
+                        let _ = socket2::SockRef::from(socket).set_linger(Some(Duration::ZERO));
+                    }
+                }
             }
             Err(error) => self.queue.push(Event::Finding(Some(conn), Box::new(unreachable(&upstream, &error)))),
         }
@@ -117,15 +131,17 @@ impl Relay {
     /// sent last is still to be read.
     async fn pump(
         &self,
-        conn: ConnId,
+        link: &Link,
         from: Side,
         mut source: ReadHalf<'_>,
         mut target: WriteHalf<'_>,
         mut in_path: Option<InPath>,
     ) -> io::Result<()> {
+        let conn = link.conn;
         let mut patience = None;
+        let mut last_read = 0;
         loop {
-            self.queue.room().await;
+            self.queue.room(last_read).await;
             let reading = poll_fn(|context| self.arena.borrow_mut().poll_read(&mut source, context));
             let read = match patience {
                 Some(patience) => timeout(patience, reading).await.ok(),
@@ -134,16 +150,15 @@ impl Relay {
             let (arrival, ending) = match read {
                 None => (Arrival::Pause, None),
                 Some(Ok(bytes)) if !bytes.is_empty() => {
+                    last_read = bytes.len();
                     self.queue.push(Event::Data(conn, from, bytes.clone()));
                     (Arrival::Bytes(bytes), None)
                 }
                 Some(ending) => {
-                    self.queue.push(Event::Close(
-                        conn,
-                        from,
-                        if ending.is_ok() { Ending::Closed } else { Ending::Reset },
-                    ));
-                    (Arrival::End, Some(ending))
+                    let how =
+                        if ending.is_err() || link.was_reset[from].get() { Ending::Reset } else { Ending::Closed };
+                    self.queue.push(Event::Close(conn, from, how));
+                    (Arrival::End, Some(how))
                 }
             };
             let bytes = match (&in_path, arrival) {
@@ -157,11 +172,17 @@ impl Relay {
                 (None, _) => Bytes::new(),
             };
             let written = self.forward(bytes, &mut target).await;
-            if let Some(ending) = ending {
-                let _ = target.shutdown().await;
-                return ending.map(drop);
-            } else if written.is_err() {
-                return Ok(());
+            match ending {
+                Some(Ending::Closed) => return target.shutdown().await.or(Ok(())),
+                Some(_) => {
+                    link.was_reset[from].set(true);
+                    return Err(ErrorKind::ConnectionReset.into());
+                }
+                None if written.is_err() => {
+                    link.was_reset[from.other()].set(true);
+                    return Ok(());
+                }
+                None => {}
             }
         }
     }

@@ -106,7 +106,8 @@ impl Rewriter {
             self.splitter.tick(u64::MAX, &mut self.editor);
             (matches!(arrival, Arrival::Pause) && self.held[from].patience == Some(PAUSE)).then_some(())?;
         }
-        self.editor.world_list_start().filter(|_| from == Side::Server).or(self.wanted(from))
+        let unsettled = if from == Side::Server { self.editor.unsettled_from() } else { None };
+        unsettled.or(self.wanted(from))
     }
 
     fn wanted(&mut self, from: Side) -> Option<u64> {
@@ -114,7 +115,7 @@ impl Rewriter {
         match kind {
             Unfinished::Login => self.editor.swaps(),
             Unfinished::LobbyDetails => self.editor.reroutes(),
-            Unfinished::Packet(role) => self.editor.reroutes() && role.names_host(),
+            Unfinished::Packet(role) => self.editor.reroutes() && role.may_be_rewritten(),
             Unfinished::MasterIndex => self.editor.resigns(),
         }
         .then_some(offset)

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSock
 
 use anyhow::{Context, Result, anyhow, bail};
 
-pub const GAME_PORT: u16 = 43594;
+use crate::wire::address::host_and_port;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
@@ -108,19 +108,6 @@ impl Listener {
         let names = loopback.into_iter().flatten().chain(self.route.rewritten_host());
         names.map(str::to_owned).chain([ip.to_string()]).collect()
     }
-}
-
-pub fn host_and_port(text: &str) -> Result<(&str, u16)> {
-    let text = text.trim();
-    let (host, port) = match text.rsplit_once(':') {
-        _ if text.bytes().all(|byte| byte.is_ascii_digit()) => ("", Some(text)),
-        Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),
-        _ => (text, None),
-    };
-    let port = port
-        .map_or(Ok(GAME_PORT), str::parse)
-        .map_err(|_| anyhow!("`{text}` is not an address. Write HOST:PORT, as in 127.0.0.1:43594"))?;
-    Ok((if host.is_empty() { "127.0.0.1" } else { host.trim_matches(['[', ']']) }, port))
 }
 
 fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {

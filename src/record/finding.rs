@@ -76,6 +76,18 @@ impl Finding {
         Self::new(Severity::Info, code, message)
     }
 
+    /// Whether it says that the end of a packet was not where the revision has it.
+    pub fn is_about_framing(&self) -> bool {
+        matches!(&*self.code, "desync" | "possible-desync" | "unknown-opcode" | "unknown-sizes")
+    }
+
+    /// Whether it is about the keys, files, routes or speed of the machine that made the recording, and not about what
+    /// the two ends sent.
+    pub fn is_about_set_up(&self) -> bool {
+        self.severity == Severity::Info
+            || matches!(&*self.code, "unrouted-host" | "upstream-silent") && self.severity == Severity::Warning
+    }
+
     pub fn because(mut self, evidence: impl Into<String>) -> Self {
         self.evidence.push(evidence.into());
         self
@@ -132,4 +144,11 @@ pub enum Fault {
     PlainOpcode,
     /// From here on, ISAAC is on or off for this side alone.
     Isaac(bool),
+}
+
+impl Fault {
+    /// Whether a packet that has it is still laid out as its revision says.
+    pub fn leaves_payload_alone(self) -> bool {
+        matches!(self, Self::None | Self::SkippedKeys(_) | Self::PlainOpcode | Self::Isaac(_))
+    }
 }

@@ -13,13 +13,16 @@ pub use glance::{ChangeGlance, Glance};
 pub use hex::Hex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use summary::clock;
+pub use summary::{KEEPS_UNKNOWN, clock, not_kept};
 pub use traffic::*;
 
 use crate::cache::Definitions;
 
 /// The version of the format that this release writes. It reads this one and all before it.
 pub const FORMAT: u32 = 1;
+
+/// The longest line that is written or read. The longest real one, the definitions of a whole cache, is under 2 MiB.
+pub const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// A connection's number: 1, 2, 3 in the order of opening.
 pub type ConnId = u32;
@@ -38,6 +41,9 @@ pub struct Header {
     /// An export that holds only the packets of a filter or a span.
     #[serde(default, skip_serializing_if = "is_false")]
     pub partial: bool,
+    /// It was made with `--keep-unknown`, so it may hold secrets in bytes that were not understood.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub keep_unknown: bool,
     /// Variables that tick by time, as `varp 3079`. A replay is too quick for that to show, so its recording says so.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clocks: Vec<String>,
@@ -45,7 +51,8 @@ pub struct Header {
 
 impl Header {
     pub fn new(source: &str, started_unix_us: Option<u64>) -> Self {
-        Self { format: FORMAT, started_unix_us, source: source.to_owned(), partial: false, clocks: Vec::new() }
+        let source = source.to_owned();
+        Self { format: FORMAT, started_unix_us, source, partial: false, keep_unknown: false, clocks: Vec::new() }
     }
 }
 
@@ -69,6 +76,7 @@ pub enum Body {
     /// Varbits and names. They add to earlier ones, and apply to the values already known.
     Definitions(Definitions),
     State(State),
+    Skipped(Skipped),
     Open(Open),
     Close(Close),
     Js5Hello(Js5Hello),
@@ -103,6 +111,12 @@ pub struct State {
     pub varbits: Vec<(u32, i64)>,
     pub varcs: Vec<(u32, i64)>,
     pub varc_strings: Vec<(u32, String)>,
+}
+
+/// What the packets that a partial export left out did to some variables of its connection's player.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Skipped {
+    pub changes: Vec<Change>,
 }
 
 /// One player's variables by id, without the zeros: what `vars --json` prints.

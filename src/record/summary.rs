@@ -3,6 +3,18 @@
 use super::{Body, Ending, Opener};
 use crate::wire::text::printable;
 
+/// What to say of a capture whose header has `keep_unknown`.
+pub const KEEPS_UNKNOWN: &str = "Made with --keep-unknown, so it may hold key presses and other secrets.";
+
+/// What to say in the place of bytes that were withheld.
+pub fn not_kept(length: u64) -> String {
+    format!("{} not understood; --keep-unknown keeps such bytes", bytes(length))
+}
+
+fn bytes(count: u64) -> String {
+    if count == 1 { "1 byte".into() } else { format!("{count} bytes") }
+}
+
 /// A time within a capture, as `1:02:03.456`.
 pub fn clock(time_us: u64) -> String {
     let (seconds, millis) = (time_us / 1_000_000, time_us / 1000 % 1000);
@@ -15,10 +27,10 @@ impl Body {
         let words = match self {
             Self::Protocol(protocol) => format!("decoding as {}", protocol.name),
             Self::Definitions(known) => {
-                let names = known.varp_names.len() + known.varbit_names.len() + known.varc_names.len();
-                format!("learned {} varbits and {names} names", known.varbits.len())
+                format!("learned {} varbits and {} names", known.varbits.len(), known.name_count())
             }
             Self::State(state) => format!("{} varps and {} varcs as they stood", state.varps.len(), state.varcs.len()),
+            Self::Skipped(skipped) => format!("{} changes by packets that were left out", skipped.changes.len()),
             Self::Open(open) if open.client.is_empty() => "opened".into(),
             Self::Open(open) => format!("opened from {} to {}", open.client, open.server),
             Self::Close(close) => {
@@ -27,7 +39,7 @@ impl Body {
                     Ending::Reset => "reset the connection",
                     Ending::CutOff => "was cut off",
                 };
-                format!("the {} {how} after {} bytes", close.from, close.bytes)
+                format!("the {} {how} after {}", close.from, bytes(close.bytes))
             }
             Self::Js5Hello(hello) => format!("JS5 handshake, revision {}", hello.revision),
             Self::Js5Status(status) if status.code == 0 => "JS5 accepted".into(),
@@ -64,7 +76,8 @@ impl Body {
                     packet.length
                 )
             }
-            Self::Bytes(bytes) => format!("{} bytes from the {}, not decoded", bytes.length, bytes.from),
+            Self::Bytes(run) if run.withheld => not_kept(run.length),
+            Self::Bytes(run) => format!("{} from the {}, not decoded", bytes(run.length), run.from),
             Self::Finding(finding) => format!("{} {}: {}", finding.severity.as_str(), finding.code, finding.message),
             Self::Retract(retract) => format!("the {}'s packets from offset {} are void", retract.from, retract.offset),
             Self::Other => "a record of a later release".into(),

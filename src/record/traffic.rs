@@ -168,7 +168,7 @@ pub struct Packet {
     pub name: Option<String>,
     /// Of the payload alone.
     pub length: usize,
-    /// Missing only where an export left it out.
+    /// Missing where it was withheld, or an export left it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payload: Option<Hex>,
     /// Null where the packet has no layout.
@@ -179,6 +179,12 @@ pub struct Packet {
     /// Secrets were blanked.
     #[serde(default, skip_serializing_if = "is_false")]
     pub redacted: bool,
+    /// The payload and the fields are left out because they were not understood. `--keep-unknown` keeps them.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub withheld: bool,
+    /// It may be misframed, or named by the wrong table, so it counts as not understood even if its layout fits.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub doubted: bool,
     /// It was framed after a desync was corrected.
     #[serde(default, skip_serializing_if = "is_false")]
     pub recovered: bool,
@@ -224,7 +230,10 @@ pub struct Undecoded {
     pub from: Side,
     pub offset: u64,
     pub length: u64,
-    /// Missing where the bytes could hold a login.
+    /// Missing where it was withheld, or could hold a login.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payload: Option<Hex>,
+    /// The payload is left out, and `--keep-unknown` would have kept it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub withheld: bool,
 }

@@ -27,6 +27,9 @@ pub struct Account {
     pub name: String,
     /// Of its last login, which a reconnect quotes.
     pub seed: [i32; 4],
+    /// Its index in player info, which a reconnect keeps: in the recording, and in this run.
+    pub recorded_index: Option<u16>,
+    pub live_index: Option<u16>,
 }
 
 pub enum Entry {
@@ -97,6 +100,7 @@ impl Door<'_> {
             ));
         }
         let conn = wire.adopt(socket, login.opened_with, [&[GAME_SERVICE], &greeting])?;
+        wire.link(conn).own_index = account.live_index;
         let entry = match greeting[0] {
             0 => {
                 let greeting = layout.map(|layout| layout.decode(&greeting[1..]).values).unwrap_or_default();
@@ -153,6 +157,7 @@ impl Door<'_> {
             match then {
                 Then::Game | Then::Resume => {
                     account.seed = seed;
+                    account.live_index = link.own_index;
                     return Ok(Entry::In(conn));
                 }
                 Then::Close => return Ok(Entry::Refused(response.code)),

@@ -2,6 +2,7 @@
 //!
 //! It connects only to [`ReplayOptions::upstream`], never to a host that the capture or the server names.
 
+mod answers;
 mod credentials;
 pub mod junit;
 mod login;
@@ -16,19 +17,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use answers::Answers;
 use anyhow::{Context as _, Result, bail, ensure};
 pub use credentials::Secrets;
 use script::Script;
 use wire::Wire;
 
-use crate::analysis::diff::{self, Diff, DiffOptions, Scope};
+use crate::analysis::diff::{self, Diff, DiffOptions, Preview, Scope};
 use crate::analysis::history::Var;
 use crate::capture::{Capture, CaptureWriter, Context};
 use crate::crypto::Key;
 use crate::decode::Settings;
-use crate::export::{ExportOptions, Exported, export_with};
+use crate::export::{ExportOptions, Exported, Terms, export_with};
+use crate::files::{Draft, Existing};
+use crate::privacy::Unknown;
 use crate::protocol::{Protocol, Switch};
-use crate::record::{Body, ConnId, Header, Login};
+use crate::record::{Body, ConnId, Glance, Header, Login};
+use crate::wire::{BySide, Side};
 
 #[derive(Clone)]
 pub struct ReplayOptions {
@@ -76,7 +81,9 @@ pub struct Replayed {
     ruled: Vec<Var>,
     /// Why the recording cannot take the fixture's place.
     unfit: Option<&'static str>,
-    _folder: tempfile::TempDir,
+    /// What the fixture does with the server's bytes that are not understood.
+    unknown: Unknown,
+    _folder: (tempfile::TempDir, Draft),
 }
 
 impl Replayed {
@@ -90,10 +97,13 @@ impl Replayed {
         if let Some(why) = self.unfit {
             bail!("{} was not updated, since {why}", self.fixture.display());
         }
-        // All that the client sent was in the fixture already.
         let catalog = options.diff.catalog.clone();
-        let options = ExportOptions { keep_unknown: true, force: true, catalog, ..ExportOptions::default() };
-        export_with(&self.recording, &self.fixture, &options, self.ruled.iter().copied())
+        // All that the client sent was in the fixture already.
+        let unknown = BySide::from_fn(|from| if from == Side::Client { Unknown::Keep } else { self.unknown });
+        let terms = Terms { unknown, existing: Existing::Update, defined: self.ruled.clone() };
+        let options =
+            ExportOptions { keep_unknown: self.unknown == Unknown::Keep, catalog, ..ExportOptions::default() };
+        export_with(&self.recording, &self.fixture, &options, terms)
     }
 }
 
@@ -101,14 +111,26 @@ impl Replayed {
 pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
     let path = fixture.path();
     let outline = Outline::read(fixture, options).with_context(|| format!("cannot replay {}", path.display()))?;
-    let (rules, clocks) = diff::rules_for(fixture, &options.diff)?;
-    let folder = tempfile::tempdir().context("cannot create a folder for the recording")?;
-    let recording = folder.path().join("replay.jsonl");
+    let Preview { rules, clocks, edits } = diff::preview(fixture, &options.diff)?;
+    let folder = Draft::folder_in(&std::env::temp_dir()).context("cannot create a folder for the recording")?;
+    let recording = folder.0.path().join("replay.jsonl");
     let writer = CaptureWriter::create(&recording, &Header { clocks, ..Header::new("replay", None) }, false)?;
     let definitions = rules.definitions().clone();
-    let settings = Settings { protocol: Some(outline.protocol.clone()), definitions, ..Settings::default() };
-    let mut script = Script::new(Wire::new(&outline.protocol, &rules, settings, writer), &outline, &rules, options)?;
-    fixture.scan(|record| script.take(record))?;
+    let settings = Settings {
+        protocol: Some(outline.protocol.clone()),
+        definitions,
+        unknown: Unknown::Keep,
+        ..Settings::default()
+    };
+    let mut script = Script::new(
+        Wire::new(&outline.protocol, Answers::new(&outline.protocol, &rules), settings, writer),
+        &outline,
+        options,
+    )?;
+    fixture.scan(|record| match edits.get(&record.seq) {
+        Some(edited) => script.take(&Glance::parse(edited)?),
+        None => script.take(record),
+    })?;
     let played = script.finish()?;
 
     let recording = Capture::open(recording)?;
@@ -116,6 +138,12 @@ pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
     diff.notes.extend(played.notes);
     let unfit = match &played.stopped {
         Some(_) => Some("the replay did not reach its end"),
+        None if diff.new_findings > 0 => {
+            Some("the run has a warning or an error that the fixture lacks. Mend that first")
+        }
+        None if diff.b.undecoded_bytes > diff.a.undecoded_bytes => {
+            Some("some of the server's bytes could not be decoded")
+        }
         None if fixture.header().partial => Some("it is partial. Export the part again from a new recording"),
         None if fixture.header().source != "export" => Some("it is a recording, and only exports are replaced"),
         None => None,
@@ -123,7 +151,15 @@ pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
     if let Some(stopped) = played.stopped {
         diff.stop_at(stopped, played.was_refused);
     }
-    Ok(Replayed { diff, recording, fixture: path.to_owned(), ruled: rules.variables(), unfit, _folder: folder })
+    Ok(Replayed {
+        diff,
+        recording,
+        fixture: path.to_owned(),
+        ruled: rules.variables(),
+        unfit,
+        unknown: outline.unknown,
+        _folder: folder,
+    })
 }
 
 /// The captures in a folder and those below it, by name; or the file itself.
@@ -150,13 +186,18 @@ struct Outline {
     /// Those to be played, by `seq`.
     logins: BTreeMap<u64, Login>,
     let_in: BTreeSet<ConnId>,
+    /// Whether it holds payloads of the server that are not understood.
+    unknown: Unknown,
 }
 
 impl Outline {
     fn read(fixture: &Capture, options: &ReplayOptions) -> Result<Self> {
         let (mut context, mut tries) = (Context::default(), BTreeMap::<ConnId, (u64, Login)>::new());
         let (mut let_in, mut isaac) = (BTreeSet::new(), None);
+        let mut keeps_unknown = fixture.header().keep_unknown;
         fixture.scan(|glance| {
+            let has_bytes = glance.from == Some(Side::Server) && glance.payload.is_some_and(|hex| !hex.is_empty());
+            keeps_unknown |= has_bytes && glance.fields.is_none() && !glance.redacted;
             if matches!(glance.kind, "protocol" | "login" | "login_response" | "game_start") {
                 let (record, conn) = (glance.record()?, glance.conn.unwrap_or(0));
                 context.apply_record(&record);
@@ -189,6 +230,11 @@ impl Outline {
         if options.protocol.is_none() || protocol.login.isaac == Switch::Auto {
             protocol.login.isaac = if is_off { Switch::Off } else { Switch::On };
         }
-        Ok(Self { protocol: Arc::new(protocol), logins: tries.into_values().collect(), let_in })
+        Ok(Self {
+            protocol: Arc::new(protocol),
+            logins: tries.into_values().collect(),
+            let_in,
+            unknown: Unknown::from_flag(keeps_unknown),
+        })
     }
 }

@@ -28,6 +28,8 @@ pub struct Pace {
     /// Set with the last action, for the time that the recording took from there.
     acted_us: u64,
     misses: usize,
+    /// The server closed the connection while it still owed something.
+    was_cut_off: bool,
 }
 
 fn has(link: &Link, kind: u64, count: u64) -> bool {
@@ -44,6 +46,10 @@ impl Pace {
         *count += 1;
         self.owed.push((kind, *count, what));
         (self.answered_us, self.unanswered) = (time_us, None);
+    }
+
+    pub fn was_cut_off(&self) -> bool {
+        self.was_cut_off
     }
 
     pub fn tick(&mut self) {
@@ -95,6 +101,7 @@ impl Pace {
                 self.expected.insert(kind, link.received.get(&kind).copied().unwrap_or(0));
             }
             self.misses += 1;
+            self.was_cut_off |= link.is_closed;
             return Ok((!link.is_closed).then_some(note));
         }
         // What nothing answers, such as a walk, takes its time in ticks.

@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::answers::own_index;
 use super::credentials::account_name;
 use super::login::{Account, Door, Entry};
 use super::pace::Pace;
 use super::wire::{Wire, echoes, is_tick};
 use super::{Outline, ReplayOptions};
-use crate::analysis::diff::{Difference, Kind, Rules, Sifted, kind_of, packet_name};
-use crate::export::{self, Sought, StandIns};
+use crate::analysis::diff::{Difference, Kind, packet_name};
+use crate::privacy::{self, Patterns, Pseudonyms};
 use crate::protocol::{PacketDef, Role};
 use crate::record::{Body, ConnId, Glance, Login, Packet};
 use crate::wire::Side;
@@ -27,6 +28,7 @@ const MAX_WAITS_NOTED: usize = 10;
 /// A recorded connection that is being played.
 struct Playing {
     conn: ConnId,
+    player: u32,
     pace: Pace,
     /// The recorded ping that has had no reply yet.
     ping: Option<Value>,
@@ -40,10 +42,9 @@ pub struct Script<'a> {
     door: Door<'a>,
     options: &'a ReplayOptions,
     outline: &'a Outline,
-    rules: &'a Rules,
     accounts: BTreeMap<u32, Account>,
     /// From the recorded names to those of this run.
-    renames: StandIns,
+    renames: Pseudonyms,
     playing: BTreeMap<ConnId, Playing>,
     /// When the recording's time was 0, for `--realtime`.
     origin: Option<(Instant, u64)>,
@@ -62,21 +63,21 @@ pub struct Played {
 }
 
 impl<'a> Script<'a> {
-    pub fn new(wire: Wire<'a>, outline: &'a Outline, rules: &'a Rules, options: &'a ReplayOptions) -> Result<Self> {
-        let (mut accounts, mut sought) = (BTreeMap::new(), Sought::default());
+    pub fn new(wire: Wire<'a>, outline: &'a Outline, options: &'a ReplayOptions) -> Result<Self> {
+        let (mut accounts, mut patterns) = (BTreeMap::new(), Patterns::default());
         for login in outline.logins.values() {
             let nth = accounts.len() + 1;
             let account = accounts.entry(login.player).or_insert_with(|| {
                 let name = account_name(&options.username, nth);
-                sought.name(&export::user(nth), &name);
-                Account { name, seed: [0; 4] }
+                patterns.name(&privacy::user(nth), &name);
+                Account { name, seed: [0; 4], recorded_index: None, live_index: None }
             });
             // A short name is also a word, which a capture that is no export may mean as one.
             if login.username.len() >= 6 {
-                sought.name(&login.username, &account.name);
+                patterns.name(&login.username, &account.name);
             }
         }
-        let renames = sought.compile(options.diff.catalog.as_ref().and_then(|catalog| catalog.huffman()))?;
+        let renames = patterns.compile(options.diff.catalog.as_ref().and_then(|catalog| catalog.huffman()))?;
         let door = Door { options, ready_by: Instant::now() + options.wait, crcs: Vec::new(), notes: Vec::new() };
         let (playing, skipped, origin, stopped) = Default::default();
         Ok(Self {
@@ -84,7 +85,6 @@ impl<'a> Script<'a> {
             door,
             options,
             outline,
-            rules,
             accounts,
             renames,
             playing,
@@ -103,6 +103,13 @@ impl<'a> Script<'a> {
             ("login", ..) => {
                 if let Some(login) = self.outline.logins.get(&record.seq) {
                     self.log_in(recorded, login)?;
+                }
+            }
+            ("login_response", _, Some(playing)) => {
+                if let (Body::LoginResponse(response), Some(account)) =
+                    (record.record()?.body, self.accounts.get_mut(&playing.player))
+                {
+                    account.recorded_index = own_index(&response).or(account.recorded_index);
                 }
             }
             ("packet", Some(Side::Server), Some(_)) => drop(self.expect(recorded, record)),
@@ -125,8 +132,17 @@ impl<'a> Script<'a> {
                 Entry::In(conn) => {
                     let pace = Pace::starting_at(self.time_us);
                     self.origin.get_or_insert((Instant::now(), self.time_us));
-                    self.playing
-                        .insert(recorded, Playing { conn, pace, ping: None, is_pingless: false, server_closed: false });
+                    self.playing.insert(
+                        recorded,
+                        Playing {
+                            conn,
+                            player: login.player,
+                            pace,
+                            ping: None,
+                            is_pingless: false,
+                            server_closed: false,
+                        },
+                    );
                     return Ok(());
                 }
                 Entry::Refused(_) if !is_expected => return Ok(()),
@@ -153,14 +169,12 @@ impl<'a> Script<'a> {
         if def.role == Some(Role::Ping) {
             playing.ping = packet.fields.and_then(|fields| serde_json::from_str(fields.get()).ok());
         }
-        match self.rules.sift(packet, Some(def)) {
-            Sifted::Compared(set) => {
-                let var = set.as_ref().map(|(var, _)| format!(" for {var}")).unwrap_or_default();
-                let what = format!("{}{var} (seq {})", packet_name(packet), packet.seq);
-                playing.pace.expect(kind_of(packet, set.as_ref()), packet.time_us, what);
-            }
-            _ if is_tick(def, self.wire.protocol) => playing.pace.tick(),
-            _ => {}
+        if is_tick(def, self.wire.protocol) {
+            playing.pace.tick();
+        }
+        let own_index = self.accounts.get(&playing.player)?.recorded_index;
+        for answer in self.wire.answers.in_packet(packet, def, own_index) {
+            playing.pace.expect(answer.kind, packet.time_us, answer.in_words(packet));
         }
         Some(())
     }
@@ -174,6 +188,7 @@ impl<'a> Script<'a> {
         let def = self.wire.protocol.packet(Side::Client, packet.opcode);
         let sendable = match (def, &packet.payload) {
             _ if packet.redacted => Err("were blanked as secret"),
+            _ if packet.withheld => Err("are not understood, and only --keep-unknown keeps their bytes"),
             (_, None) => Err("were left out of the export"),
             (Some(def), Some(payload)) if def.size.holds(payload.len()) => {
                 Ok((def, self.renamed(def, &packet, payload)))
@@ -212,7 +227,7 @@ impl<'a> Script<'a> {
                 let decoded =
                     Some(layout.decode(payload)).filter(|it| it.mismatch.is_none() && it.used == payload.len());
                 decoded.and_then(|it| {
-                    export::rewritten(layout, payload, &it, |span, value| self.renames.in_field(span, value))
+                    privacy::rewritten(layout, payload, &it, |span, value| self.renames.in_field(span, value))
                 })
             }
             None => self.renames.in_bytes(payload),
@@ -235,7 +250,11 @@ impl<'a> Script<'a> {
 
     fn leave(&mut self, recorded: ConnId) -> Result<()> {
         self.await_answers(recorded)?;
-        let Some(Playing { conn, pace, .. }) = self.playing.remove(&recorded) else { return Ok(()) };
+        let Some(Playing { conn, pace, server_closed, .. }) = self.playing.remove(&recorded) else { return Ok(()) };
+        if pace.was_cut_off() && !server_closed {
+            let why = "the server closed the connection before it had sent all that it did in the recording";
+            self.stopped = Some(Difference::new(Kind::Stopped, Side::Server, "replay", why));
+        }
         self.keep_time(conn)?;
         self.wire.wait(conn, pace.quiet_until(self.time_us).clamp(LINGER[0], LINGER[1]), |_| false)?;
         self.wire.leave(conn, FAREWELL)

@@ -12,8 +12,8 @@ use crate::cache::{MASTER_INDEX, MasterIndex, TABLES, container};
 use crate::decode::js5_framing::{self, BLOCK};
 use crate::decode::split::JS5_SERVICE;
 use crate::protocol::{Family, Layout, Protocol};
-use crate::proxy::host_and_port;
 use crate::record::Login;
+use crate::wire::address::host_and_port;
 
 const RETRY: Duration = Duration::from_millis(100);
 /// A master index of 255 archives takes under 20 kB.

@@ -11,7 +11,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use crate::analysis::diff::{Rules, Sifted, kind_of};
+use super::answers::{Answers, own_index};
 use crate::capture::CaptureWriter;
 use crate::decode::framing::PacketWriter;
 use crate::decode::{Decoder, Settings};
@@ -34,6 +34,7 @@ pub struct Link {
     pub opener: Opener,
     pub responses: VecDeque<LoginResponse>,
     pub in_game: bool,
+    pub own_index: Option<u16>,
     /// How many packets of each kind have come.
     pub received: FxHashMap<u64, u64>,
     pub ticks: u64,
@@ -64,7 +65,7 @@ pub fn is_tick(def: &PacketDef, protocol: &Protocol) -> bool {
 
 pub struct Wire<'a> {
     pub protocol: &'a Protocol,
-    rules: &'a Rules,
+    pub answers: Answers<'a>,
     decoder: Decoder,
     capture: CaptureWriter,
     started: Instant,
@@ -75,9 +76,9 @@ pub struct Wire<'a> {
 }
 
 impl<'a> Wire<'a> {
-    pub fn new(protocol: &'a Protocol, rules: &'a Rules, settings: Settings, capture: CaptureWriter) -> Self {
+    pub fn new(protocol: &'a Protocol, answers: Answers<'a>, settings: Settings, capture: CaptureWriter) -> Self {
         let ((sender, arrivals), decoder) = (sync_channel(64), Decoder::new(Arc::new(settings)));
-        Self { protocol, rules, decoder, capture, started: Instant::now(), links: BTreeMap::new(), arrivals, sender }
+        Self { protocol, answers, decoder, capture, started: Instant::now(), links: BTreeMap::new(), arrivals, sender }
     }
 
     fn now_us(&self) -> u64 {
@@ -115,6 +116,7 @@ impl<'a> Wire<'a> {
             opener,
             responses,
             in_game,
+            own_index: None,
             received,
             ticks: 0,
             pings,
@@ -136,6 +138,7 @@ impl<'a> Wire<'a> {
             return Ok(());
         }
         self.decoder.feed(conn, self.now_us(), Side::Client, shown);
+        self.decoder.believe_client(conn, self.now_us());
         self.absorb()
     }
 
@@ -204,7 +207,9 @@ impl<'a> Wire<'a> {
 
     /// Takes note of the new records, and writes them.
     fn absorb(&mut self) -> Result<()> {
-        let (lines, mut kept) = (std::mem::take(&mut self.decoder.journal().lines), Vec::new());
+        let mut lines = Vec::new();
+        self.decoder.journal().take_lines(&mut lines);
+        let mut kept = Vec::new();
         for line in str::from_utf8(&lines)?.lines() {
             let glance = Glance::parse(line)?;
             let Some(link) = glance.conn.and_then(|conn| self.links.get_mut(&conn)).filter(|_| !glance.is_packet())
@@ -216,12 +221,15 @@ impl<'a> Wire<'a> {
             let mut record = glance.record()?;
             match &mut record.body {
                 Body::Login(login) => login.opened_with = link.opener,
-                Body::LoginResponse(response) => link.responses.push_back(response.clone()),
+                Body::LoginResponse(response) => {
+                    link.own_index = own_index(response).or(link.own_index);
+                    link.responses.push_back(response.clone());
+                }
                 Body::GameStart(_) => link.in_game = true,
                 Body::Bytes(bytes) => link.is_lost |= bytes.from == Side::Server,
                 Body::Finding(it) => {
-                    link.is_lost |=
-                        it.severity == Severity::Error && it.code == "unknown-opcode" && it.from == Some(Side::Server)
+                    let lacks_size = matches!(&*it.code, "unknown-opcode" | "unknown-sizes");
+                    link.is_lost |= lacks_size && it.severity == Severity::Error && it.from == Some(Side::Server);
                 }
                 _ => {}
             }
@@ -234,8 +242,8 @@ impl<'a> Wire<'a> {
         let link = self.links.get_mut(&packet.conn?).filter(|_| packet.from == Some(Side::Server))?;
         let def = self.protocol.packet(Side::Server, packet.opcode?)?;
         link.ticks += u64::from(is_tick(def, self.protocol));
-        if let Sifted::Compared(set) = self.rules.sift(packet, Some(def)) {
-            *link.received.entry(kind_of(packet, set.as_ref())).or_default() += 1;
+        for answer in self.answers.in_packet(packet, def, link.own_index) {
+            *link.received.entry(answer.kind).or_default() += 1;
         }
         let ping = packet.fields.filter(|_| def.role == Some(Role::Ping))?;
         link.pings.push_back((serde_json::from_str(ping.get()).ok()?, Instant::now()));

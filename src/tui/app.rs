@@ -70,7 +70,7 @@ impl App {
     /// Does a few milliseconds of what there is to do, and says whether the screen may have changed.
     pub fn work(&mut self) -> Result<bool> {
         let Some((task, thread)) = self.task.take_if(|(_, thread)| thread.is_finished()) else {
-            let changed = self.model.work()?;
+            let changed = self.follow_replacement()? | self.model.work()?;
             if self.tabs.current == Tab::Findings && !self.model.is_busy() {
                 self.model.checker.start(&self.model.digest);
             }
@@ -86,6 +86,27 @@ impl App {
             Ok(())
         });
         done.unwrap_or_else(|error| self.model.complain(&error));
+        Ok(true)
+    }
+
+    /// Shows the file that has taken the capture's name, and says whether it did. The old one stays in view while
+    /// there is no other, and while this proxy is writing it.
+    fn follow_replacement(&mut self) -> Result<bool> {
+        let index = &self.model.digest.index;
+        let path = index.capture().path().to_owned();
+        let is_ours = self.source.welcome.is_some() && path == self.source.path;
+        let is_overwritten = index.is_overwritten();
+        if !is_overwritten && (is_ours || !index.has_lost_its_name()) {
+            return Ok(false);
+        }
+        match Model::open(&path, self.source.glossary.clone(), false) {
+            Ok(model) => self.model = model,
+            // What is being written there may not have its header yet.
+            Err(_) if !is_overwritten || index.file_size() == 0 => return Ok(false),
+            Err(error) => return Err(error.context("the capture was written over")),
+        }
+        self.screens = Screens::default();
+        self.model.say("The capture was replaced. This is the new file.");
         Ok(true)
     }
 
@@ -221,8 +242,7 @@ impl App {
             Reply::Answer(Question::Search, text) => self.screens.records.search(model, text),
             Reply::Answer(Question::GoTo, place) => model.reveal_seq(model.marks.resolve(&place)?),
             Reply::Answer(Question::Note(seq), note) => {
-                model.marks.set(seq).note = note;
-                model.marks.save()?;
+                model.marks.edit(|marks| marks.set(seq).note = note)?;
             }
             Reply::Answer(Question::Name(var), name) => {
                 let name = name.split_whitespace().collect::<Vec<_>>().join("_");
@@ -241,8 +261,8 @@ impl App {
 
     fn export(&mut self, selection: Selection) -> Result<()> {
         let export = self.source.export.clone().context("run `runetap export` to export this capture")?;
-        let path = self.model.digest.index.capture().path().to_owned();
-        self.start(Task::Export, "Exporting…", move || export(&path, selection))
+        let capture = self.model.digest.index.capture().clone();
+        self.start(Task::Export, "Exporting…", move || export(&capture, selection))
     }
 
     fn start(&mut self, task: Task, words: &str, run: impl FnOnce() -> Result<PathBuf> + Send + 'static) -> Result<()> {

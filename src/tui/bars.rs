@@ -10,6 +10,7 @@ use super::look::{self, ACCENT, FAINT};
 use super::model::Model;
 use super::screens::{Hints, Tab};
 use crate::analysis::describe::count;
+use crate::record::KEEPS_UNKNOWN;
 use crate::record::Severity;
 use crate::wire::text::printable;
 
@@ -65,7 +66,9 @@ pub fn alerts(alerts: &[String], model: &Model, width: u16) -> Vec<Line<'static>
         .index
         .first_damaged()
         .map(|line| format!("Line {line} of the capture is damaged, and is left out."));
-    let lines = alerts.iter().rev().chain(&damaged).flat_map(|alert| wrap(&format!("! {}", printable(alert)), width));
+    let keeps_unknown = model.digest.index.capture().header().keep_unknown.then(|| KEEPS_UNKNOWN.to_owned());
+    let all = alerts.iter().rev().chain(&damaged).chain(&keeps_unknown);
+    let lines = all.flat_map(|alert| wrap(&format!("! {}", printable(alert)), width));
     lines.take(MAX_ALERT_LINES).map(|line| Line::styled(line, look::ERROR)).collect()
 }
 

@@ -4,7 +4,6 @@ use std::thread::{self, JoinHandle};
 
 use crate::analysis::check::check;
 use crate::analysis::digest::Digest;
-use crate::capture::Capture;
 use crate::record::Record;
 
 #[derive(Default)]
@@ -27,12 +26,12 @@ impl Checker {
 
     /// Starts a check, unless nothing has happened that could change its outcome.
     pub fn start(&mut self, digest: &Digest) {
-        let (stats, path) = (&digest.stats, digest.index.capture().path().to_owned());
+        let (stats, capture) = (&digest.stats, digest.index.capture().clone());
         let closed = stats.connections.values().filter(|connection| connection.closed).count();
         let basis = Some((stats.severities.values().sum(), stats.connections.len(), closed));
         if self.running.is_none() && self.basis != basis {
             self.basis = basis;
-            self.running = Some(thread::spawn(move || check(&Capture::open(path).ok()?).ok()));
+            self.running = Some(thread::spawn(move || check(&capture).ok()));
         }
     }
 

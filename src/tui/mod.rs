@@ -22,14 +22,16 @@ use std::sync::mpsc::Receiver;
 
 use anyhow::Result;
 pub use app::App;
+pub use terminal::bug_report;
 
 use crate::analysis::notebook::Notebook;
 use crate::cache::Catalog;
+use crate::capture::Capture;
 
 /// Decodes a capture again into a new file, and gives that file's path.
 pub type Redecode = Box<dyn Fn(&Path) -> Result<PathBuf> + Send + Sync>;
 /// Exports part of a capture into a new file, and gives that file's path.
-pub type Export = Box<dyn Fn(&Path, Selection) -> Result<PathBuf> + Send + Sync>;
+pub type Export = Box<dyn Fn(&Capture, Selection) -> Result<PathBuf> + Send + Sync>;
 
 #[derive(Default)]
 pub struct Options {

@@ -1,12 +1,12 @@
 //! The real terminal, and the loop that waits for keys and traffic.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use base64ct::{Base64, Encoding};
 use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
 use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
@@ -23,6 +23,7 @@ const FRAME: Duration = Duration::from_millis(50);
 enum Wake {
     Event(Event),
     Notice(Notice),
+    Failure(io::Error),
 }
 
 pub fn run(mut app: App, notices: Option<Receiver<Notice>>) -> Result<()> {
@@ -52,6 +53,7 @@ pub fn run(mut app: App, notices: Option<Receiver<Notice>>) -> Result<()> {
             match wake {
                 Wake::Notice(Notice::Grew) => continue,
                 Wake::Notice(Notice::Stop) => return Ok(()),
+                Wake::Failure(error) => return Err(error).context("cannot read the terminal"),
                 Wake::Notice(Notice::Alert(text)) => app.alert(text),
                 Wake::Event(event) if app.handle(&event) => {}
                 Wake::Event(_) => continue,
@@ -70,8 +72,13 @@ pub fn run(mut app: App, notices: Option<Receiver<Notice>>) -> Result<()> {
 
 fn forward_events(sender: SyncSender<Wake>) {
     thread::spawn(move || {
-        while event::read().is_ok_and(|event| sender.send(Wake::Event(event)).is_ok()) {}
-        let _ = sender.send(Wake::Notice(Notice::Stop));
+        loop {
+            let wake = event::read().map_or_else(Wake::Failure, Wake::Event);
+            let has_failed = matches!(wake, Wake::Failure(_));
+            if sender.send(wake).is_err() || has_failed {
+                return;
+            }
+        }
     });
 }
 
@@ -79,9 +86,12 @@ fn forward_events(sender: SyncSender<Wake>) {
 fn forward_notices(notices: Receiver<Notice>, sender: SyncSender<Wake>) {
     thread::spawn(move || {
         for notice in notices {
-            match notice {
-                Notice::Grew => drop(sender.try_send(Wake::Notice(notice))),
-                _ => drop(sender.send(Wake::Notice(notice))),
+            let is_gone = match notice {
+                Notice::Grew => matches!(sender.try_send(Wake::Notice(notice)), Err(TrySendError::Disconnected(_))),
+                _ => sender.send(Wake::Notice(notice)).is_err(),
+            };
+            if is_gone {
+                return;
             }
         }
     });
@@ -97,7 +107,13 @@ fn forward_signals(sender: SyncSender<Wake>) -> Result<()> {
     Ok(())
 }
 
-/// While the screen is ours, what other threads said as they panicked. It is printed afterwards.
+/// What to say of a panic. Its own message may quote bytes from the wire, secrets among them.
+pub fn bug_report(panic: &panic::PanicHookInfo) -> String {
+    let place = panic.location().map(ToString::to_string).unwrap_or_default();
+    format!("runetap has a bug at {place}. Please report it.")
+}
+
+/// While the screen is ours, the reports of other threads that panicked. They are printed afterwards.
 fn held_back() -> MutexGuard<'static, Option<Vec<String>>> {
     static HELD: Mutex<Option<Vec<String>>> = Mutex::new(None);
     HELD.lock().unwrap_or_else(PoisonError::into_inner)
@@ -112,7 +128,7 @@ impl Takeover {
             if thread::current().id() == ours {
                 restore();
             } else if let Some(held) = held_back().as_mut() {
-                return held.extend((held.len() < 10).then(|| panic.to_string()));
+                return held.extend((held.len() < 10).then(|| bug_report(panic)));
             }
             report(panic);
         }));

@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 pub use varbits::{Varbits, extract, insert};
 
-use crate::record::{State, Values, VarKind};
+use crate::protocol::layout::int_of;
+use crate::record::{Change, State, Values, VarKind};
 
 /// A number that changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +98,15 @@ impl Variables {
                     derived: true,
                 });
             }
+        }
+    }
+
+    /// Stores the new value of a recorded change.
+    pub fn apply(&mut self, varbits: &Varbits, change: &Change) {
+        if change.var == VarKind::VarcString {
+            self.set_varc_string(change.id, change.new.as_str().unwrap_or("").to_owned());
+        } else {
+            self.store(varbits, change.var, change.id, int_of(&change.new).unwrap_or(0));
         }
     }
 

@@ -1,5 +1,6 @@
 //! The game's integers, transforms, strings and bits.
 
+pub mod address;
 pub mod base37;
 pub mod digits;
 mod int;

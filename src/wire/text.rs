@@ -25,6 +25,21 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
+/// A line of a user's file as an error may quote it. A key file is easily passed to the wrong flag.
+pub fn without_key_material(line: &str) -> String {
+    /// Longer than any name, and shorter than a line of PEM.
+    const LONGEST_WORD: usize = 36;
+    let is_base_64 = |c: char| c.is_ascii_alphanumeric() || c == '+' || c == '/';
+    let shorten = |piece: &str| {
+        if piece.len() > LONGEST_WORD && piece.contains(|c: char| c.is_ascii_digit()) {
+            format!("…{}", piece.trim_start_matches(is_base_64))
+        } else {
+            piece.to_owned()
+        }
+    };
+    line.split_inclusive(|c| !is_base_64(c)).map(shorten).collect()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -102,8 +102,19 @@ fn real_caches_give_the_varbits_and_names_that_others_read() {
     for path in ["osrs-239", "osrs-239/flat/2", "osrs-239/flat/2/14.dat", "osrs-239/disk/main_file_cache.idx2"] {
         assert_eq!(definitions(&caches.join(path)).unwrap(), recent, "{path}");
     }
-    assert!(error(Store::open(&caches)).contains("different caches"));
-    assert_eq!(Definitions::from_names_file(caches.join("osrs-239/varps.tsv")).unwrap().varp_names, recent.varp_names);
+    assert_eq!(
+        runetap::cache::NamesFile::read(caches.join("osrs-239/varps.tsv")).unwrap().definitions.varp_names,
+        recent.varp_names
+    );
+}
+
+#[test]
+fn a_folder_with_two_caches_is_a_choice_for_the_user() {
+    let folder = tempdir().unwrap();
+    for (name, varbit) in [("a", QUEST), ("b", Varbit { id: 41, ..QUEST })] {
+        fs::rename(flat_store(&cache_751(varbit)).keep(), folder.path().join(name)).unwrap();
+    }
+    assert!(error(Store::open(folder.path())).contains("different caches"));
 }
 
 #[test]
@@ -219,7 +230,7 @@ fn a_wrong_version_is_told_from_a_wrong_crc() {
 fn names_file(name: &str, text: &str) -> anyhow::Result<String> {
     let folder = tempdir().unwrap();
     fs::write(folder.path().join(name), text).unwrap();
-    Ok(serde_json::to_string(&Definitions::from_names_file(folder.path().join(name))?)?)
+    Ok(serde_json::to_string(&runetap::cache::NamesFile::read(folder.path().join(name))?.definitions)?)
 }
 
 #[test]
@@ -230,7 +241,7 @@ fn names_read_the_same_however_they_were_saved() {
         ("varp.pack", "1021=obj\n29=cook stage\n"),
         ("list.csv", "\u{feff}My list,\r\n,\r\nName,Varp ID\r\n\"cook stage\", 29\r\nobj,\"1,021\"\r\n"),
         ("varbits.csv", "sep=;\nID;Kind;Notes;Name\n29;VARP;a, b;cook stage\n1021.0;varp;;obj\n5;varp;;\n;;;\n"),
-        ("list.csv", "varp,29,cook stage\nnpc,1,Hans\nvarp,1021,obj\n"),
+        ("list.csv", "varp,29,cook stage\nqueue,1,eat\nvarp,1021,obj\n"),
         ("list.txt", "[varps]\ncook stage = 29\nobj = 1021\n"),
     ] {
         assert_eq!(names_file(name, text).unwrap(), r#"{"varp_names":[[29,"cook stage"],[1021,"obj"]]}"#, "{text}");

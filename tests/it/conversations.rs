@@ -7,6 +7,7 @@ use runetap::cache::{Definitions, Varbit};
 use runetap::capture::Context;
 use runetap::crypto::Key;
 use runetap::decode::{Decoder, Settings, js5_framing};
+use runetap::privacy::Unknown;
 use runetap::protocol::{Family, Protocol};
 use runetap::record::{Body, Login, Open, Opener, Record, Severity, VarKind};
 use runetap::wire::Side::{self, Client, Server};
@@ -169,10 +170,14 @@ fn any_cutting_of_the_same_bytes_gives_the_same_records() {
         .send(Server, "URL_OPEN", json!({ "url": "https://a.test" }))
         .varp(3, 4);
     for (settings, connections) in CASES.into_iter().filter_map(recorded).chain([(settings(), vec![own.turns])]) {
-        let whole = bodies(decode(settings.clone(), &connections));
+        // All at one time, since a packet that takes long to arrive casts doubt on those before it.
+        let decoded = |connections: &[Turns]| bodies(parsed(&lines_every(0, settings.clone(), connections)));
+        let whole = decoded(&connections);
         for longest in [1, 7, 600] {
             let cut: Vec<_> = connections.iter().map(|turns| recut(turns, longest, &mut rng)).collect();
-            assert!(bodies(decode(settings.clone(), &cut)) == whole);
+            let cut = decoded(&cut);
+            assert_eq!(cut.iter().zip(&whole).find(|(cut, whole)| cut != whole), None);
+            assert_eq!(cut.len(), whole.len());
         }
     }
 }
@@ -241,14 +246,17 @@ fn js5_groups_at_every_block_edge_match_the_openrs2_fixtures() {
 }
 
 #[test]
-fn an_unknown_first_byte_is_kept_and_explained() {
-    let records = decode(settings(), [&vec![(Client, b"GET /".to_vec()), (Server, b"no".to_vec())]]);
-    assert!(findings(&records, "unknown-service")[0].message.contains("71"));
-    assert!(
-        records
-            .iter()
-            .any(|record| matches!(&record.body, Body::Bytes(kept) if kept.payload.as_deref() == Some(b"GET /")))
-    );
+fn an_unknown_first_byte_is_explained_and_kept_only_when_asked() {
+    let turns = vec![(Client, b"GET /".to_vec()), (Server, b"no".to_vec())];
+    for (unknown, expected) in [(Unknown::Withhold, None), (Unknown::Keep, Some(&b"GET /"[..]))] {
+        let records = decode(Settings { unknown, ..settings() }, [&turns]);
+        assert!(findings(&records, "unknown-service")[0].message.contains("71"));
+        let kept = records.iter().find_map(|record| match &record.body {
+            Body::Bytes(run) if run.from == Client => Some((run.length, run.payload.as_deref())),
+            _ => None,
+        });
+        assert_eq!(kept, Some((5, expected)));
+    }
 }
 
 #[test]
@@ -352,6 +360,7 @@ fn the_password_is_in_no_record_wherever_it_comes_up() {
     talk.send(Client, "CLIENT_CHEAT", json!({ "command": "yell hunter-2-pw" }));
     talk.send(Client, "CLIENT_CHEAT", json!({ "command": "changepass brand-new-pw" }));
     talk.send(Server, "MESSAGE_GAME", json!({ "text": "It was hunter-2-pw." }));
+    (0..20).for_each(|_| _ = talk.send(Client, "NO_TIMEOUT", json!({})));
     let mut rng = StdRng::seed_from_u64(8);
     let noise: Vec<u8> = (0..9000).map(|_| rng.random()).collect();
     for garbage in noise.chunks(1021) {

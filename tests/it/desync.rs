@@ -352,3 +352,14 @@ fn a_blanked_masked_payload_does_not_mislead_a_second_decoding() {
     let new = Capture::open(folder.path().join("new.jsonl")).unwrap().records().unwrap();
     assert_eq!(findings(&new, "desync")[0].offset, Some(offset));
 }
+
+#[test]
+fn hidden_sizes_give_no_desync_and_no_wrong_size() {
+    let mut settled = 0;
+    for (revision, seed) in [("727", 1), ("727", 2), ("742", 1)] {
+        let Some(outcome) = crate::gapped::hide_sizes(revision, 0.3, &mut StdRng::seed_from_u64(seed)) else { return };
+        assert_eq!((outcome.wrong, outcome.desyncs), (vec![], vec![]), "{revision} {seed}");
+        settled += outcome.right;
+    }
+    assert!(settled >= 5, "{settled}");
+}

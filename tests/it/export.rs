@@ -187,7 +187,7 @@ fn an_export_is_stable_lists_what_was_typed_and_says_what_it_left_out() {
         assert_eq!(fs::read_to_string(first.path()).unwrap(), fs::read_to_string(folder.path().join(other)).unwrap());
     }
     assert!(said.to_string().contains(r#"COMMAND "give tapuser1 995 \u001b[2J""#), "{said}");
-    assert_eq!(said.left_out[&LeftOut::Personal]["PLAYERS_UPDATE"], 1);
+    assert_eq!(said.left_out[&LeftOut::NotUnderstood]["PLAYERS_UPDATE"], 1);
     assert!(export(&capture, first.path(), &ExportOptions::default()).unwrap_err().to_string().contains("--force"));
 }
 

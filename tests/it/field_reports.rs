@@ -309,3 +309,11 @@ fn the_manual_lists_every_finding_code_and_no_other() {
     assert_eq!(codes.difference(&listed).next(), None);
     assert_eq!(listed.into_iter().find(|code| !source.contains(&format!("\"{code}\""))), None);
 }
+
+#[test]
+fn a_crash_line_needs_no_mark_before_its_numbers() {
+    let parsed = |line: &str| line.parse::<runetap::analysis::client_error::ClientError>().unwrap();
+    let marked = parsed("T2 - 79,0,0 - 88,3222,3218 - 1,-126,4,");
+    assert_eq!(parsed("[Client] ERROR - Game crash: 79,0,0,88,3222,3218,1,-126,4,"), marked);
+    assert_eq!(parsed("79,0,0 88,3222,3218 1,-126,4,"), marked);
+}

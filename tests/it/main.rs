@@ -1,12 +1,17 @@
 //! Tests of the library and the binary as their users meet them.
 mod cache;
+mod canary;
 mod client;
 mod conversations;
 mod desync;
 mod diff;
 mod export;
 mod field_reports;
+mod files;
+mod gapped;
+mod isolation;
 mod keys;
+mod names;
 mod osrs;
 mod pcap;
 mod proxy;
@@ -18,3 +23,5 @@ mod story;
 mod support;
 mod tui;
 mod vectors;
+mod verdicts;
+mod workspace;

@@ -196,3 +196,61 @@ fn damaged_captures_never_panic() {
     let read = (0..1000).filter(|round| pcap::read(&damage(&files[round % 2], random)[..], |_| Ok(())).is_ok());
     assert!(read.count() > 500);
 }
+
+fn one_exchange() -> Vec<Vec<u8>> {
+    vec![
+        packet(CLIENT, "S", 100, None, b""),
+        packet(SERVER, "S", 500, Some(101), b""),
+        data(CLIENT, 101, b"hi"),
+        packet(CLIENT, "F", 103, Some(501), b""),
+        packet(SERVER, "F", 501, Some(104), b""),
+    ]
+}
+
+const ONE_EXCHANGE: &str = "open1:43594 >hi >fin <fin";
+
+#[test]
+fn a_connection_that_two_interfaces_recorded_is_read_once() {
+    assert_eq!(told(&[one_exchange(), one_exchange()].concat()), ONE_EXCHANGE);
+}
+
+#[test]
+fn pktap_and_pppoe_frames_are_read() {
+    let pktap = [[108u32, 1, RAW_IP].map(u32::to_le_bytes).concat(), vec![0; 96]].concat();
+    let pppoe = [&[0; 12][..], &[0x88, 0x64, 0x11, 0, 0, 1, 0, 0, 0, 0x21]].concat();
+    for (link, header) in [(258, pktap), (1, pppoe)] {
+        let frames: Vec<_> = one_exchange().iter().map(|packet| [&header[..], packet].concat()).collect();
+        assert_eq!(story(&file(link, 65535, &frames)).0, ONE_EXCHANGE, "{link}");
+    }
+}
+
+#[test]
+fn a_pcapng_may_have_any_text_in_its_options_and_any_resolution() {
+    let padded = |bytes: &[u8]| [bytes, &[0; 3][..bytes.len().next_multiple_of(4) - bytes.len()]].concat();
+    let words = |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+    let block = |kind: u32, body: Vec<u8>| {
+        let length = body.len() as u32 + 12;
+        [words(&[kind, length]), body, words(&[length])].concat()
+    };
+    let option = |code: u32, value: &[u8]| [words(&[code | (value.len() as u32) << 16]), padded(value)].concat();
+    for (resolution, per_second) in [(12, 1_000_000_000_000), (0x80 | 32, 1u64 << 32)] {
+        let mut file =
+            block(0x0a0d_0d0a, [words(&[0x1a2b_3c4d, 1, u32::MAX, u32::MAX]), option(1, b"\xe4\xf6")].concat());
+        file.extend(block(1, [words(&[RAW_IP, 0]), option(3, b"Intel\xae"), option(9, &[resolution])].concat()));
+        for (second, frame) in (0..).zip(one_exchange()) {
+            let (time, length) = (second * per_second, frame.len() as u32);
+            file.extend(block(
+                6,
+                [words(&[0, (time >> 32) as u32, time as u32, length, length]), padded(&frame)].concat(),
+            ));
+        }
+        assert_eq!(story(&file).0, ONE_EXCHANGE);
+        let mut last_us = 0;
+        let note_time = |event: pcap::Event| {
+            last_us = event.unix_us;
+            Ok(())
+        };
+        pcap::read(&file[..], note_time).unwrap();
+        assert_eq!(last_us, 4_000_000);
+    }
+}

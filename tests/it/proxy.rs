@@ -59,7 +59,7 @@ impl Rig {
     }
 }
 
-fn connect(proxy: SocketAddr, upstream: &TcpListener) -> BySide<TcpStream> {
+pub fn connect(proxy: SocketAddr, upstream: &TcpListener) -> BySide<TcpStream> {
     BySide([TcpStream::connect(proxy).unwrap(), upstream.accept().unwrap().0].map(|end| {
         end.set_read_timeout(Some(PATIENCE)).and_then(|()| end.set_nodelay(true)).unwrap();
         end
@@ -67,7 +67,7 @@ fn connect(proxy: SocketAddr, upstream: &TcpListener) -> BySide<TcpStream> {
 }
 
 /// Each turn is sent in small pieces, and the other end must get its counterpart in `arrives`.
-fn play(ends: &mut BySide<TcpStream>, sent: &Turns, arrives: &Turns) {
+pub fn play(ends: &mut BySide<TcpStream>, sent: &Turns, arrives: &Turns) {
     for ((from, bytes), (_, expected)) in sent.iter().zip(arrives) {
         bytes.chunks(11).for_each(|piece| ends[*from].write_all(piece).unwrap());
         let mut got = vec![0; expected.len()];
@@ -181,6 +181,24 @@ fn routed_hosts_are_rewritten_with_their_lengths_and_others_are_warned_of() {
 }
 
 #[test]
+fn a_packet_group_keeps_a_true_count_when_a_hop_in_it_is_rewritten() {
+    let group = |host: &str| {
+        let mut talk = Talk::world("osrs-240");
+        (0..12).for_each(|id| _ = talk.varp(id, 70_000));
+        let start = talk.turns.len();
+        // An opcode, a length, the host with its end, the world and the flags.
+        talk.send(Server, "PACKET_GROUP_START", json!({ "length": 2 + host.len() + 7 }));
+        talk.send(Server, "LOGOUT_TRANSFER", json!({ "host": host })).varp(1, 2);
+        let burst: Vec<u8> = talk.turns.drain(start..).flat_map(|(_, bytes)| bytes).collect();
+        talk.send_bytes(Server, &burst).turns.clone()
+    };
+    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
+    let other = format!("127.0.0.1:0=127.000.000.001:{}", upstream.local_addr().unwrap().port());
+    let rig = Rig { upstream, ..Rig::routed(settings(), |_| Route::rewriting(&other).unwrap()) };
+    play(&mut rig.connect(), &group("127.000.000.001"), &group("127.0.0.1"));
+}
+
+#[test]
 fn the_master_index_is_signed_again_only_when_asked_and_a_shared_key_suggests_it() {
     let js5 = |key: &runetap::crypto::Key| {
         let master =
@@ -250,7 +268,7 @@ fn a_busy_port_prints_both_fixes_and_leaves_no_capture() {
 }
 
 /// The binary on a free port, and that port.
-fn spawn(mut command: std::process::Command, upstream: &TcpListener) -> (std::process::Child, SocketAddr) {
+pub fn spawn(mut command: std::process::Command, upstream: &TcpListener) -> (std::process::Child, SocketAddr) {
     let upstream = upstream.local_addr().unwrap().to_string();
     let mut child = command
         .args(["proxy", "--listen", "0", "--upstream", &upstream])
@@ -294,25 +312,6 @@ fn a_config_file_holds_the_options_and_a_killed_proxy_leaves_a_capture_that_open
     assert!(written() && captures.join(".gitignore").exists());
 }
 
-#[cfg(unix)]
-#[test]
-fn when_the_disk_is_full_the_relay_goes_on_and_the_exit_status_says_so() {
-    let (folder, upstream) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let mut limited = std::process::Command::new("sh");
-    limited
-        .args(["-c", "trap '' XFSZ; ulimit -f 1; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_runetap")])
-        .current_dir(folder.path());
-    let (mut child, address) = spawn(limited, &upstream);
-    let (turns, mut ends) = (vec![(Client, vec![b'x'; 6000]), (Server, vec![1])], connect(address, &upstream));
-    play(&mut ends, &turns, &turns);
-    let (mut errors, mut said) = (BufReader::new(child.stderr.take().unwrap()), String::new());
-    errors.read_line(&mut said).unwrap();
-    assert!(said.contains("recording stopped"), "{said}");
-    play(&mut ends, &turns, &turns);
-    std::process::Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap();
-    assert_eq!(child.wait().unwrap().code(), Some(2));
-}
-
 #[test]
 fn the_demo_runs_in_an_empty_folder_and_its_quest_ends() {
     let folder = tempfile::tempdir().unwrap();
@@ -326,16 +325,6 @@ fn the_demo_runs_in_an_empty_folder_and_its_quest_ends() {
         (&appearance["worn"]["pocket"]["obj"], &appearance["custom_weapon"]["worn_models"][0]["male"]),
         (&json!(26000), &json!(70000))
     );
-}
-
-#[test]
-fn the_proxy_works_offline_on_any_port_and_output_that_nobody_reads_does_not_stall_it() {
-    let (folder, upstream) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (mut child, address) = spawn(runetap(folder.path()), &upstream);
-    // Each prints several lines, and together they are more than a pipe holds.
-    let turns = vec![(Client, b"GET".to_vec()), (Server, b"no".to_vec())];
-    (0..600).for_each(|_| play(&mut connect(address, &upstream), &turns, &turns));
-    child.kill().and_then(|()| child.wait()).unwrap();
 }
 
 #[cfg(unix)]

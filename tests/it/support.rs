@@ -1,9 +1,11 @@
 //! Conversations for any revision, decoded in memory, and the recorded third-party ones.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use etherparse::PacketBuilder;
 use runetap::crypto::{Key, KeyFile};
 use runetap::decode::framing::{Keystream, PacketWriter};
 use runetap::decode::{Decoder, Keyring, Settings, login_block};
@@ -141,20 +143,30 @@ pub fn settings() -> Settings {
 
 /// The lines of a capture, without its header, of these connections one after the other. Each turn takes a millisecond.
 pub fn lines<'a>(settings: Settings, connections: impl IntoIterator<Item = &'a Turns>) -> Vec<u8> {
+    lines_every(1000, settings, connections)
+}
+
+pub fn lines_every<'a>(turn_us: u64, settings: Settings, connections: impl IntoIterator<Item = &'a Turns>) -> Vec<u8> {
     let (mut decoder, mut time_us) = (Decoder::new(Arc::new(settings)), 0);
     for turns in connections {
         let conn = decoder.open(time_us, Open { client: "127.0.0.1:50000".into(), server: "127.0.0.1:43595".into() });
         for (from, bytes) in turns {
-            time_us += 1000;
+            time_us += turn_us;
             decoder.feed(conn, time_us, *from, bytes);
         }
         Side::BOTH.into_iter().for_each(|from| decoder.close(conn, time_us, from, Ending::Closed));
     }
-    std::mem::take(&mut decoder.journal().lines)
+    let mut lines = Vec::new();
+    decoder.journal().take_lines(&mut lines);
+    lines
 }
 
 pub fn decode<'a>(settings: Settings, connections: impl IntoIterator<Item = &'a Turns>) -> Vec<Record> {
-    serde_json::Deserializer::from_slice(&lines(settings, connections)).into_iter().map(Result::unwrap).collect()
+    parsed(&lines(settings, connections))
+}
+
+pub fn parsed(lines: &[u8]) -> Vec<Record> {
+    serde_json::Deserializer::from_slice(lines).into_iter().map(Result::unwrap).collect()
 }
 
 pub fn write_capture(path: &Path, records: &[Record]) -> PathBuf {
@@ -162,6 +174,40 @@ pub fn write_capture(path: &Path, records: &[Record]) -> PathBuf {
     records.iter().for_each(|record| record.write_line(&mut text));
     fs::write(path, text).unwrap();
     path.to_owned()
+}
+
+/// Each segment takes 5 ms.
+pub fn write_pcap<'a>(path: &Path, connections: impl IntoIterator<Item = &'a Turns>) {
+    let mut file = BufWriter::new(File::create(path).unwrap());
+    file.write_all(&[0xa1b2_c3d4u32, 4 << 16 | 2, 0, 0, 65535, 1].map(u32::to_le_bytes).concat()).unwrap();
+    let mut micros = 0u64;
+    for (turns, port) in connections.into_iter().zip(1024..) {
+        let (ports, mut sequence) = (BySide([port, 43594]), BySide([0u32; 2]));
+        let data =
+            turns.iter().flat_map(|(from, bytes)| bytes.chunks(1400).map(move |segment| (*from, segment, false)));
+        let [opening, closing] = [true, false].map(|syn| Side::BOTH.map(|from| (from, &[][..], syn)));
+        for (from, segment, syn) in opening.into_iter().chain(data).chain(closing) {
+            let tcp = PacketBuilder::ethernet2([0; 6], [0; 6]).ipv4([127, 0, 0, 1], [127, 0, 0, 1], 64);
+            let tcp = tcp.tcp(ports[from], ports[from.other()], sequence[from], 65535);
+            let tcp = if syn {
+                tcp.syn()
+            } else if segment.is_empty() {
+                tcp.fin()
+            } else {
+                tcp
+            };
+            let tcp = if syn && from == Side::Client { tcp } else { tcp.ack(sequence[from.other()]) };
+            (sequence[from], micros) = (sequence[from] + segment.len().max(1) as u32, micros + 5000);
+            let length = tcp.size(segment.len()) as u32;
+            file.write_all(
+                &[(micros / 1_000_000) as u32, (micros % 1_000_000) as u32, length, length]
+                    .map(u32::to_le_bytes)
+                    .concat(),
+            )
+            .unwrap();
+            tcp.write(&mut file, segment).unwrap();
+        }
+    }
 }
 
 pub fn packets(records: &[Record]) -> Vec<&Packet> {

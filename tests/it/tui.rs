@@ -384,3 +384,14 @@ fn the_real_binary_hunts_in_a_terminal_and_restores_it_on_q_and_on_a_signal() {
         assert!(pty.child.wait().unwrap().success());
     }
 }
+
+#[test]
+fn a_capture_that_is_replaced_while_it_is_viewed_is_opened_afresh() {
+    let [mut old, mut new] = [(); 2].map(|()| Story::begin());
+    old.packet(Side::Server, "SAY", json!({ "text": "from the old file" }));
+    (0..3).for_each(|_| _ = new.packet(Side::Server, "SAY", json!({ "text": "from the new file" })));
+    let mut user = User::viewing(&old, LARGE);
+    std::fs::rename(&new.path, &old.path).unwrap();
+    let screen = user.look();
+    assert!(screen.contains("was replaced") && screen.contains("new file") && !screen.contains("old file"), "{screen}");
+}

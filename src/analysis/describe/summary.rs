@@ -8,7 +8,7 @@ use crate::analysis::glossary::Glossary;
 use crate::analysis::history::{Step, Var, each_step};
 use crate::protocol::Sets;
 use crate::protocol::layout::{Nest, int_of};
-use crate::record::{Body, Glance, Packet, Record, VarKind};
+use crate::record::{Body, Glance, Packet, Record, VarKind, not_kept};
 use crate::wire::Side;
 use crate::wire::text::printable;
 
@@ -72,6 +72,7 @@ fn contents(record: &Record, packet: &Packet, glossary: &Glossary) -> String {
             inline(&nodes, true, &mut text);
             text.push_str(if nodes.len() == MAX_NODES { " …" } else { "" });
         }
+        _ if packet.withheld => text.extend(["(", &not_kept(packet.length as u64), ")"]),
         _ if packet.redacted => text.push_str("(secret)"),
         (Some(bytes), _) => {
             bytes.iter().take(MAX_BYTES).for_each(|byte| _ = write!(text, "{byte:02x} "));

@@ -10,7 +10,7 @@ use crate::analysis::glossary::Glossary;
 use crate::analysis::history::{Step, Var, each_step};
 use crate::protocol::layout::{Nest, Span};
 use crate::protocol::{Layout, LoginKind, Marks};
-use crate::record::{Body, Glance, Record};
+use crate::record::{Body, Glance, Record, not_kept};
 use crate::wire::text::printable;
 
 /// Where a node leads.
@@ -62,8 +62,7 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
         Body::Packet(packet) => builder.members(&packet.fields, "", 0),
         Body::Protocol(protocol) => builder.nodes.push(Node::new(0, "name", &protocol.name)),
         Body::Definitions(known) => {
-            let names = known.varp_names.len() + known.varbit_names.len() + known.varc_names.len();
-            let totals = [("varbits", known.varbits.len()), ("names", names)];
+            let totals = [("varbits", known.varbits.len()), ("names", known.name_count())];
             builder.nodes.extend(totals.map(|(what, total)| Node::new(0, what, &total.to_string())));
         }
         Body::Other => {}
@@ -86,7 +85,12 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
             nodes.extend(packet.mismatch.iter().map(|why| Node { odd: true, ..Node::new(0, "mismatch", why) }));
             nodes.extend(packet.redacted.then(|| Node::new(0, "redacted", "secrets were blanked")));
             nodes.extend(packet.recovered.then(|| Node::new(0, "recovered", "framed after a desync was corrected")));
-            nodes.extend(packet.payload.is_none().then(|| Node::new(0, "payload", "left out by the export")));
+            nodes.extend(packet.doubted.then(|| Node::new(0, "doubted", "it may not be the packet that was sent")));
+            if packet.withheld {
+                nodes.push(Node::new(0, "payload", &not_kept(packet.length as u64)));
+            } else if packet.payload.is_none() {
+                nodes.push(Node::new(0, "payload", "left out by the export"));
+            }
         }
         Body::Js5Response(response) => {
             nodes

@@ -21,11 +21,16 @@ pub fn readable(value: &Value, meaning: Meaning, glossary: &Glossary) -> Option<
         return Some(quoted(&catalog?.huffman()?.decode(&const_hex::decode(value.as_str()?).ok()?)?));
     }
     let number = int_of(value)?;
-    let named = |kind, id: i64| Some(format!("{id} {}", printable(catalog?.name(kind, id.try_into().ok()?)?)));
+    let named = |kind, id: i64| Some(format!("{id} {}", printable(glossary.config_name(kind, id.try_into().ok()?)?)));
+    let interface = |id: i64| Some(printable(glossary.interface_name(id.try_into().ok()?)?));
     let var = |kind| Some(format!("{number} {}", printable(glossary.name(Var { kind, id: number.try_into().ok()? })?)));
     match meaning {
         Meaning::Component | Meaning::Coord if number as i32 == -1 => Some("none".into()),
-        Meaning::Component => Some(format!("{}:{}", number >> 16 & 0xffff, number & 0xffff)),
+        Meaning::Component => {
+            let name = interface(number >> 16 & 0xffff).map(|name| format!(" {name}")).unwrap_or_default();
+            Some(format!("{}:{}{name}", number >> 16 & 0xffff, number & 0xffff))
+        }
+        Meaning::Interface => Some(format!("{number} {}", interface(number)?)),
         Meaning::Coord => Some(format!("level {} x {} z {}", number >> 28 & 3, number >> 14 & 0x3fff, number & 0x3fff)),
         Meaning::Obj => named(Config::Item, number),
         Meaning::ObjPlus1 if number <= 0 => Some("none".into()),

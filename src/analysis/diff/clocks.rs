@@ -1,10 +1,11 @@
-//! Finds the variables that tick by time: those that change to a steady beat, unasked, from login to the end.
+//! Finds the variables that tick by time: those that keep to a beat from login to the end.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::history::{Reading, Var, each_step};
+use crate::analysis::clock::{self, Action};
+use crate::analysis::history::{Reading, Var, changed_bits, each_step};
 use crate::cache::Varbit;
 use crate::protocol::PacketDef;
 use crate::record::{ConnId, Glance, VarKind};
@@ -12,12 +13,9 @@ use crate::vars::Varbits;
 use crate::wire::Side;
 
 /// Enough beats to judge by.
-const MAX_GAPS: usize = 64;
-const MIN_BEAT_US: u64 = 5_000;
-/// The gaps needed of a counter, and by what part of the beat they may stray. A variable whose steps vary needs more
-/// and steadier ones.
-const COUNTER: (usize, u64) = (3, 2);
-const WANDERER: (usize, u64) = (6, 4);
+const MAX_CHANGES: usize = 64;
+/// A clock may start and stop this many beats from the ends of its connection.
+const SLACK_BEATS: u64 = 3;
 
 #[derive(Default)]
 pub struct Clocks {
@@ -29,42 +27,34 @@ pub struct Clocks {
 struct Connection {
     first_us: u64,
     last_us: u64,
-    /// How often the player has done something.
-    actions: u64,
+    actions: Vec<Action>,
 }
 
 #[derive(Default)]
 struct Track {
-    first_us: u64,
-    last_us: u64,
-    actions: u64,
-    gaps: Vec<u64>,
-    /// Of the gaps, those in which the player did nothing.
-    unasked: usize,
-    /// The first values, one more than there are gaps, and how many there were in all.
+    /// The times and values of its first changes.
+    times_us: Vec<u64>,
     values: Vec<i64>,
+    /// How many there were in all, and when the last was.
     changes: usize,
+    last_us: u64,
 }
 
 impl Track {
-    /// Whether most of its steps are the same. It may wrap around or catch up now and then.
-    fn counts(&self) -> bool {
-        let mut steps: Vec<_> = self.values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect();
-        steps.sort_unstable();
-        steps.chunk_by(|a, b| a == b).any(|same| same.len() * 4 >= steps.len() * 3)
+    fn ticks(&self, connection: &Connection) -> bool {
+        clock::beat(&self.times_us, &connection.actions, || clock::is_counter(&self.values)).is_some_and(|beat| {
+            let before = self.times_us[0].saturating_sub(connection.first_us);
+            let after = connection.last_us.saturating_sub(self.last_us);
+            before.max(after) / SLACK_BEATS < beat
+        })
     }
 
-    fn ticks(&self, connection: &Connection) -> bool {
-        let ((needed, part), mut gaps) = (if self.counts() { COUNTER } else { WANDERER }, self.gaps.clone());
-        gaps.sort_unstable();
-        let beat = gaps.get(gaps.len() / 2).copied().unwrap_or(0);
-        let steady = gaps.iter().filter(|gap| gap.abs_diff(beat) <= beat / part).count();
-        let before = self.first_us.saturating_sub(connection.first_us);
-        gaps.len() >= needed
-            && beat >= MIN_BEAT_US
-            && steady * 3 >= gaps.len() * 2
-            && self.unasked * 3 >= gaps.len()
-            && before.max(connection.last_us.saturating_sub(self.last_us)) / 3 < beat
+    /// Whether a varp counts as one number, by steps that are all the same and that no single varbit holds.
+    fn counts_as_a_whole(&self, varp: u32, varbits: &Varbits) -> bool {
+        let steps = || self.values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]));
+        let changed = self.values.windows(2).fold(0, |all, pair| all | changed_bits(pair[0], pair[1]));
+        let holds_all = |varbit: &Varbit| changed >> varbit.lsb << varbit.lsb == changed && changed >> varbit.msb <= 1;
+        steps().min() == steps().max() && !varbits.of_varp(varp).iter().any(holds_all)
     }
 
     /// Time does not run the same twice but for one value. That is a change.
@@ -78,22 +68,23 @@ impl Clocks {
         let (conn, now) = (packet.conn.unwrap_or(0), packet.time_us);
         let connection = self.connections.entry(conn).or_insert(Connection { first_us: now, ..Connection::default() });
         connection.last_us = now;
-        connection.actions += u64::from(packet.from == Some(Side::Client) && def.is_none_or(|def| !def.volatile));
+        if packet.from == Some(Side::Client) && def.is_none_or(|def| !def.volatile) {
+            connection.actions.push(Action { time_us: now, opcode: packet.opcode.unwrap_or(0) });
+        }
         each_step(packet, varbits, |step| {
             let Reading::Number(new) = step.new else { return };
-            let track = self.tracks.entry((step.var, conn)).or_insert(Track { first_us: now, ..Track::default() });
-            if (1..=MAX_GAPS).contains(&track.changes) {
-                track.gaps.push(now.saturating_sub(track.last_us));
-                track.unasked += usize::from(track.actions == connection.actions);
+            let track = self.tracks.entry((step.var, conn)).or_default();
+            if track.changes < MAX_CHANGES {
+                track.times_us.push(now);
+                track.values.push(new);
             }
-            track.values.extend((track.changes <= MAX_GAPS).then_some(new));
             track.changes += 1;
-            (track.last_us, track.actions) = (now, connection.actions);
+            track.last_us = now;
         });
     }
 
-    /// The clocks, less those in which `other` shows a change. Varbits are named before their varp, whose
-    /// other bits then still count.
+    /// The clocks, less those in which `other` shows a change. Varbits are named in place of their varp, whose
+    /// other bits then still count, unless the varp counts as a whole.
     pub fn found(&self, other: &Self, varbits: &Varbits) -> Vec<Var> {
         let ticking = self.tracks.iter().filter(|((_, conn), track)| track.ticks(&self.connections[conn]));
         let mut clocks: BTreeMap<_, _> = ticking.map(|(&(var, _), track)| (var, track)).collect();
@@ -102,8 +93,18 @@ impl Clocks {
                 clocks.remove(var);
             }
         }
-        let is_clock = |varbit: &Varbit| clocks.contains_key(&Var { kind: VarKind::Varbit, id: varbit.id });
-        let has_clocks = |var: &Var| var.kind == VarKind::Varp && varbits.of_varp(var.id).iter().any(is_clock);
-        clocks.keys().copied().filter(|var| !has_clocks(var)).collect()
+        let is_whole = |varp: u32| {
+            let track = clocks.get(&Var { kind: VarKind::Varp, id: varp });
+            let is_clock = |varbit: &Varbit| clocks.contains_key(&Var { kind: VarKind::Varbit, id: varbit.id });
+            track.is_some_and(|track| {
+                track.counts_as_a_whole(varp, varbits) || !varbits.of_varp(varp).iter().any(is_clock)
+            })
+        };
+        let is_named = |var: &Var| match var.kind {
+            VarKind::Varp => is_whole(var.id),
+            VarKind::Varbit => varbits.get(var.id).is_none_or(|varbit| !is_whole(varbit.varp)),
+            VarKind::Varc | VarKind::VarcString => true,
+        };
+        clocks.keys().copied().filter(is_named).collect()
     }
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::item::Item;
 use super::rules::{Rules, bits};
-use super::sequence::Item;
 use crate::analysis::history::Var;
-use crate::export::same_but_for_stand_ins;
+use crate::privacy::{PACKED_TEXT, same_but_for_pseudonyms};
 use crate::protocol::layout::{int_of, json_int};
 use crate::record::{Values, VarKind};
 use crate::vars::extract;
@@ -45,7 +45,7 @@ pub fn of_items(a: &Item, b: &Item, rules: &Rules) -> Vec<Detail> {
     let are_read = [a, b].iter().all(|item| item.fits && !item.fields.is_null()) && a.fields != b.fields;
     if found.is_empty() && a.opcode != b.opcode {
         found.push(Detail::field("packet", a.name.as_str().into(), b.name.as_str().into()));
-    } else if found.is_empty() && !are_read && !same_but_for_stand_ins(ours, theirs) {
+    } else if found.is_empty() && !are_read && !same_but_for_pseudonyms(ours, theirs) {
         found.push(Detail::field("payload", json!(ours), json!(theirs)));
     }
     found
@@ -71,8 +71,10 @@ fn of_fields(path: &str, a: &Value, b: &Value, null_counts: bool, found: &mut Ve
 
 fn same_value(a: &Value, b: &Value) -> bool {
     let name = |value| base37::decode(int_of(value)? as u64).filter(|name| name.starts_with("tap"));
-    let same_text = |a: &str, b: &str| same_but_for_stand_ins(a.as_bytes(), b.as_bytes());
-    a.as_str().zip(b.as_str()).is_some_and(|(a, b)| same_text(a, b))
+    let same_text = |a: &str, b: &str| same_but_for_pseudonyms(a.as_bytes(), b.as_bytes());
+    // Packed chat that an export could not clean stands for any.
+    [a, b].contains(&&Value::from(PACKED_TEXT)) && a.is_string() && b.is_string()
+        || a.as_str().zip(b.as_str()).is_some_and(|(a, b)| same_text(a, b))
         || name(a).zip(name(b)).is_some_and(|(a, b)| same_text(&a, &b))
 }
 

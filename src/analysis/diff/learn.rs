@@ -1,12 +1,14 @@
 //! The narrowest rules that would hide a difference between two recordings of one correct session.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Value, json};
 
 use super::details::{self, Detail};
+use super::item::Item;
 use super::rules::{Rules, bits};
-use super::sequence::Item;
 use crate::analysis::history::Var;
-use crate::export::find_stand_in;
+use crate::privacy::find_pseudonym;
 use crate::record::VarKind;
 use crate::wire::Side;
 
@@ -34,6 +36,25 @@ pub fn for_variables(details: &[Detail], rules: &Rules) -> Vec<String> {
     learned
 }
 
+/// A varp that is one number has its changes spread over its varbits, and the next may reach one more. So where rules
+/// name most of a varp's varbits, one for the varp takes their place.
+pub fn merge_varbits(learned: &mut BTreeSet<String>, rules: &Rules) {
+    const FEWEST: usize = 3;
+    let varbit_of = |rule: &str| Var::parse(rule.split('#').next()?).filter(|var| var.kind == VarKind::Varbit);
+    let mut by_varp = BTreeMap::<u32, Vec<String>>::new();
+    for rule in learned.iter() {
+        if let Some((varp, _)) = varbit_of(rule).and_then(|var| rules.place(var)) {
+            by_varp.entry(varp).or_default().push(rule.clone());
+        }
+    }
+    for (varp, of_varbits) in by_varp {
+        if of_varbits.len() >= FEWEST && of_varbits.len() * 2 > rules.varbits.of_varp(varp).len() {
+            learned.retain(|rule| !of_varbits.contains(rule));
+            learned.insert(for_variable(Var { kind: VarKind::Varp, id: varp }, rules));
+        }
+    }
+}
+
 pub fn for_change(from: Side, a: &Item, b: &Item, details: &[Detail], rules: &Rules) -> Vec<String> {
     if let Some((var, _)) = a.set {
         let learned = for_variables(details, rules);
@@ -53,6 +74,10 @@ pub fn for_change(from: Side, a: &Item, b: &Item, details: &[Detail], rules: &Ru
 
 /// For a packet that only one capture has.
 pub fn for_stray(from: Side, item: &Item, rules: &Rules) -> Vec<String> {
+    if item.aspect.is_some() {
+        let names = item.fields.as_object().into_iter().flat_map(|members| members.keys());
+        return names.map(|name| format!("{}.{name}", item.name)).collect();
+    }
     let Some((var, value)) = &item.set else {
         return item.opcode.iter().map(|_| for_packet(from, item, item)).collect();
     };
@@ -81,7 +106,7 @@ fn shared(a: &Item, b: &Item) -> Vec<String> {
 /// Up to the first digit or stand-in, since those are likely to vary.
 fn common_start(a: &Value, b: &Value) -> Option<String> {
     let (a, b) = (a.as_str()?, b.as_str()?);
-    let fixed = &a[..find_stand_in(a.as_bytes()).unwrap_or(a.len())];
+    let fixed = &a[..find_pseudonym(a.as_bytes()).unwrap_or(a.len())];
     let is_plain = |c: char| !c.is_ascii_digit() && !c.is_control() && c != '"' && c != '*';
     let start: String =
         fixed.chars().zip(b.chars()).take_while(|&(a, b)| a == b && is_plain(a)).map(|(a, _)| a).collect();

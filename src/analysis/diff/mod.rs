@@ -5,7 +5,10 @@
 mod align;
 mod clocks;
 mod details;
+mod edits;
+mod item;
 mod learn;
+mod own_player;
 mod report;
 mod rules;
 mod sequence;
@@ -16,17 +19,21 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use clocks::Clocks;
 pub use details::Detail;
+use item::Item;
+pub(crate) use own_player::{Aspect, Blocks};
 pub use report::{Diff, Difference, Kind, Tally};
 pub use rules::rules_path;
 pub(crate) use rules::{Rules, Sifted, assignment};
-pub(crate) use sequence::kind_of;
-use sequence::{Connection, Item, Sequence, Surveyed};
+use rustc_hash::FxHashMap;
+use sequence::{Connection, Entry, Sequence, Surveyed};
+pub(crate) use sequence::{hash, kind_of};
 
+use super::describe::count;
 use super::glossary::Glossary;
 use super::notebook::Notebook;
 use crate::cache::Catalog;
 use crate::capture::Capture;
-use crate::record::{Body, Glance, Record};
+use crate::record::{Body, Finding, Glance, Record};
 use crate::wire::Side;
 
 #[derive(Clone)]
@@ -89,12 +96,21 @@ fn read_rules(captures: &[&Capture], options: &DiffOptions) -> Result<Rules> {
     })
 }
 
-/// The rules for a fixture alone, which say what a replay need not wait for, and the clocks among them.
-pub(crate) fn rules_for(fixture: &Capture, options: &DiffOptions) -> Result<(Rules, Vec<String>)> {
+/// What a replay must know of its fixture before it starts.
+pub(crate) struct Preview {
+    /// They say what it need not wait for.
+    pub rules: Rules,
+    pub clocks: Vec<String>,
+    /// By `seq`, the lines of the packets whose fields were edited, with the payloads to match.
+    pub edits: FxHashMap<u64, String>,
+}
+
+pub(crate) fn preview(fixture: &Capture, options: &DiffOptions) -> Result<Preview> {
     let mut rules = read_rules(&[fixture], options)?;
-    let clocks = Surveyed::new(fixture, &rules.varbits, options)?.clocks(&Clocks::default(), &rules.varbits, options);
+    let surveyed = Surveyed::new(fixture, &rules.varbits, options)?;
+    let clocks = surveyed.clocks(&Clocks::default(), &rules.varbits, options);
     clocks.iter().for_each(|&clock| rules.add_variable(clock));
-    Ok((rules, clocks.iter().map(ToString::to_string).collect()))
+    Ok(Preview { rules, clocks: clocks.iter().map(ToString::to_string).collect(), edits: surveyed.into_edits() })
 }
 
 /// Does the same to both inputs, each on a core of its own.
@@ -124,8 +140,16 @@ pub(crate) fn compare(a: &Capture, b: &Capture, options: &DiffOptions, scope: Sc
         "neither capture holds a decoded login, so there is nothing to compare. `runetap check` says why"
     );
     (diff.a, diff.b) = (ours.tally, theirs.tally);
+    for (capture, sequence) in captures.iter().zip([&ours, &theirs]) {
+        if let Some(first) = sequence.edits.keys().min() {
+            let (path, packets) = (capture.path().display(), count(sequence.edits.len(), "packet"));
+            diff.notes.push(format!(
+                "{path}: in {packets}, from seq {first}, the fields are not the payload's. The fields count"
+            ));
+        }
+    }
     let is_subset = scope == Scope::Answers && a.header().partial;
-    let mut comparison = Comparison { a: &ours, b: &theirs, rules: &rules, options, is_subset, diff };
+    let mut comparison = Comparison { a: &ours, b: &theirs, rules: &rules, options, scope, is_subset, diff };
     let mut all_let_in = true;
     for at in 0..ours.connections.len().max(theirs.connections.len()) {
         all_let_in &= comparison.connections(ours.connections.get(at), theirs.connections.get(at))?;
@@ -135,6 +159,7 @@ pub(crate) fn compare(a: &Capture, b: &Capture, options: &DiffOptions, scope: Sc
     } else if all_let_in {
         comparison.final_variables();
     }
+    learn::merge_varbits(&mut comparison.diff.rules, &rules);
     Ok(comparison.diff)
 }
 
@@ -143,6 +168,7 @@ struct Comparison<'a> {
     b: &'a Sequence<'a>,
     rules: &'a Rules,
     options: &'a DiffOptions,
+    scope: Scope,
     is_subset: bool,
     diff: Diff,
 }
@@ -161,7 +187,11 @@ impl Comparison<'_> {
         let answer = |it: &Connection| it.response.clone().unwrap_or_else(|| "the server gave no answer".into());
         let (kind, about, summary) = match (a, b) {
             (Some(a), Some(b)) if a.is_let_in == b.is_let_in => {
-                return Side::BOTH.into_iter().try_for_each(|from| self.streams(from, a, b)).map(|()| true);
+                self.findings(a, b);
+                for from in Side::BOTH {
+                    self.streams(from, &a.entries[from], &b.entries[from])?;
+                }
+                return self.own_player(a, b).map(|()| true);
             }
             (Some(a), Some(b)) if a.is_let_in => (Kind::Refused, a, answer(b)),
             (Some(a), Some(b)) => (Kind::Changed, a, format!("{} → {}", answer(a), answer(b))),
@@ -173,10 +203,46 @@ impl Comparison<'_> {
         Ok(false)
     }
 
-    fn streams(&mut self, from: Side, a: &Connection, b: &Connection) -> Result<()> {
+    /// They come first, since a fault explains much of what else differs. A replay may lose one, which is a fix.
+    fn findings(&mut self, a: &Connection, b: &Connection) {
+        let only_in = |own: &'_ Connection, other: &Connection| -> Vec<_> {
+            own.findings.iter().filter(|(key, _)| !other.findings.contains_key(key)).map(|(_, it)| it.clone()).collect()
+        };
+        let difference = |finding: Finding, which: &str| {
+            let name = format!("{} {} {which}", finding.severity.as_str(), finding.code);
+            Difference::new(Kind::Finding, finding.from.unwrap_or(Side::Server), name, finding.message)
+        };
+        for (seq, finding) in only_in(b, a) {
+            self.diff.new_findings += 1;
+            self.push(Difference { seq_b: Some(seq), ..difference(finding, "is new") });
+        }
+        if self.scope == Scope::Everything {
+            for (seq, finding) in only_in(a, b) {
+                self.push(Difference { seq_a: Some(seq), ..difference(finding, "is gone") });
+            }
+        }
+    }
+
+    fn own_player(&mut self, a: &Connection, b: &Connection) -> Result<()> {
+        for aspect in Aspect::ALL {
+            let mut ours = &a.own_player[aspect as usize][..];
+            let mut theirs = &b.own_player[aspect as usize][..];
+            // A recording that ends in the middle of a walk does not say how the walk goes on.
+            if aspect == Aspect::Movement && a.ends_moving {
+                theirs = &theirs[..theirs.len().min(ours.len())];
+            }
+            if aspect == Aspect::Movement && b.ends_moving && self.scope == Scope::Everything {
+                ours = &ours[..ours.len().min(theirs.len())];
+            }
+            self.streams(Side::Server, ours, theirs)?;
+        }
+        Ok(())
+    }
+
+    fn streams(&mut self, from: Side, a: &[Entry], b: &[Entry]) -> Result<()> {
         let (ours, theirs, rules) = (self.a, self.b, self.rules);
         let same = |a: &_, b: &_| Ok(details::of_items(&ours.item(a)?, &theirs.item(b)?, rules).is_empty());
-        for (a, b) in align::differing(&a.entries[from], &b.entries[from], same)? {
+        for (a, b) in align::differing(a, b, same)? {
             if self.is_subset && a.is_none() {
                 continue;
             }
@@ -189,11 +255,11 @@ impl Comparison<'_> {
                 (Some(a), Some(b)) => {
                     let details = details::of_items(a, b, rules);
                     let learned = learn::for_change(from, a, b, &details, rules);
-                    (Difference { details, ..Difference::new(Kind::Changed, from, &a.name, "") }, learned)
+                    (Difference { details, ..Difference::new(Kind::Changed, from, a.label(), "") }, learned)
                 }
                 (Some(it), None) | (None, Some(it)) => {
                     let kind = if a.is_some() { Kind::Missing } else { Kind::Extra };
-                    (Difference::new(kind, from, &it.name, self.contents(it)), learn::for_stray(from, it, rules))
+                    (Difference::new(kind, from, it.label(), self.contents(it)), learn::for_stray(from, it, rules))
                 }
                 (None, None) => continue,
             };

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Detail;
 use crate::analysis::describe::count;
-use crate::files::{self, Access};
+use crate::files::{self, Access, Existing};
 use crate::wire::Side;
 use crate::wire::text::printable;
 
@@ -28,6 +28,8 @@ pub enum Kind {
     Extra,
     /// The first capture's login was let in, and the second's was not.
     Refused,
+    /// One capture has a warning or an error that the other lacks.
+    Finding,
     /// A replay could not go on.
     Stopped,
 }
@@ -61,6 +63,8 @@ pub struct Tally {
     /// By a rule, or as a clock.
     pub ignored: u64,
     pub undecoded_bytes: u64,
+    /// Of those compared, the ones whose payload was left out as not understood.
+    pub withheld: u64,
 }
 
 /// It prints as a report, which is safe for a terminal.
@@ -81,6 +85,8 @@ pub struct Diff {
     /// With [`DiffOptions::learn`](super::DiffOptions::learn), the rules that would hide the differences.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub rules: BTreeSet<String>,
+    /// How many of the differences are warnings or errors that only the second capture has.
+    pub new_findings: usize,
     #[serde(skip)]
     pub(super) limit: usize,
 }
@@ -106,7 +112,8 @@ impl Diff {
         let old = if force && path.is_file() { files::read_text(path)? } else { heading.into() };
         let new = self.rules.iter().map(String::as_str).filter(|rule| !old.lines().any(|line| line == *rule));
         let lines: Vec<_> = old.lines().chain(new).collect();
-        files::write(path, Access::Anyone, force, |file| Ok(writeln!(file, "{}", lines.join("\n"))?))
+        let existing = if force { Existing::Update } else { Existing::Refuse };
+        files::write(path, Access::Anyone, existing, |file| Ok(writeln!(file, "{}", lines.join("\n"))?))
     }
 
     /// One line: the verdict, and how much was compared and skipped.
@@ -128,6 +135,12 @@ impl Diff {
         );
         if self.a.undecoded_bytes + self.b.undecoded_bytes > 0 {
             line += &format!(" Bytes that were not decoded, and so not compared: {}.", both(|it| it.undecoded_bytes));
+        }
+        if self.a.withheld + self.b.withheld > 0 {
+            let withheld = both(|it| it.withheld);
+            line += &format!(
+                "\nCompared by opcode alone, since they are not understood: {withheld}; --keep-unknown keeps their bytes."
+            );
         }
         line
     }
@@ -162,7 +175,8 @@ impl fmt::Display for Difference {
         };
         let (kind, colon) =
             (format!("{:?}", self.kind).to_lowercase(), if self.summary.is_empty() { "" } else { ": " });
-        let from = if self.seq_a.or(self.seq_b).is_some() { format!("{} ", self.from) } else { String::new() };
+        let is_packet = self.seq_a.or(self.seq_b).is_some() && self.kind != Kind::Finding;
+        let from = if is_packet { format!("{} ", self.from) } else { String::new() };
         writeln!(f, "{kind:<8} {}", printable(&format!("{from}{}{place}{colon}{}", self.name, self.summary)))?;
         write_details(f, &self.details, MAX_DETAILS)
     }

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::own_player::is_player_info;
 use crate::analysis::filter::Filter;
 use crate::analysis::glossary::{Glossary, is_word};
 use crate::analysis::history::{Var, changed_bits};
@@ -17,6 +18,7 @@ use crate::protocol::layout::int_of;
 use crate::protocol::{PacketDef, Sets};
 use crate::record::{Glance, VarKind};
 use crate::vars::Varbits;
+use crate::wire::text::without_key_material;
 
 /// Holds the rules for all the captures of its folder.
 const SHARED_FILE: &str = "runetap.ignore";
@@ -76,6 +78,8 @@ struct FieldRule {
 pub enum Sifted {
     Volatile,
     Ignored,
+    /// Player info, of which only the own player's part counts.
+    OwnPlayer,
     /// With what it sets, if it sets a variable.
     Compared(Option<(Var, Value)>),
 }
@@ -114,8 +118,10 @@ impl Rules {
                 quote = if quote == Some(c) { None } else { quote.or("\"'".contains(c).then_some(c)) };
                 c == '#' && quote.is_none()
             });
-            self.add(rule.take(1).collect::<String>().trim(), glossary)
-                .with_context(|| format!("{}, line {number}, is not a rule", path.display()))?;
+            self.add(rule.take(1).collect::<String>().trim(), glossary).map_err(|error| {
+                let why = without_key_material(&format!("{error:#}"));
+                anyhow!("{}, line {number}, is not a rule: {why}", path.display())
+            })?;
         }
         Ok(())
     }
@@ -167,7 +173,9 @@ impl Rules {
 
     pub fn sift(&self, packet: &Glance, def: Option<&PacketDef>) -> Sifted {
         if !self.all && def.is_some_and(|def| def.volatile) {
-            return Sifted::Volatile;
+            let has_own_player = def.is_some_and(is_player_info) && packet.mismatch.is_none();
+            let is_ignored = || self.filters.iter().any(|filter| filter.matches(packet));
+            return if has_own_player && !is_ignored() { Sifted::OwnPlayer } else { Sifted::Volatile };
         }
         let set = def.and_then(|def| assignment(packet, def));
         // A varp that shares its bits with a clock is sent at each tick, and counts only when its other bits change.
@@ -179,6 +187,12 @@ impl Rules {
             return Sifted::Ignored;
         }
         Sifted::Compared(set)
+    }
+
+    /// Only a rule that names a code does, so that one about packets, such as `from == server`, hides no fault in them.
+    pub(super) fn ignores_finding(&self, finding: &Glance) -> bool {
+        let names_a_code = |filter: &&Filter| filter.text().split(|c| !is_word(c)).any(|word| word == "code");
+        self.filters.iter().filter(names_a_code).any(|filter| filter.matches(finding))
     }
 
     /// The paths of the fields that do not count in this packet.

@@ -1,26 +1,26 @@
 //! One capture as a comparison sees it: for each packet, two hashes and its place in the file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, Hash};
 use std::ops::ControlFlow;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use super::clocks::Clocks;
-use super::rules::{self, Rules, Sifted, assignment, bits};
-use super::{DiffOptions, Tally, packet_name};
+use super::edits::edited_line;
+use super::item::{Item, Reader};
+use super::own_player::Aspect;
+use super::rules::{Rules, Sifted, assignment};
+use super::{DiffOptions, Tally};
 use crate::analysis::history::Var;
 use crate::capture::{Capture, Context, Index, Retractions, Row};
-use crate::export::{Cleaner, Survey, definition, find_stand_in};
-use crate::protocol::{LoginKind, PacketDef};
-use crate::record::{Body, ConnId, Glance, Hex, Record, Severity, VarKind};
+use crate::privacy::{Cleaner, Survey, Unknown, definition};
+use crate::protocol::LoginKind;
+use crate::record::{Body, ConnId, Finding, Glance, VarKind};
 use crate::vars::Varbits;
 use crate::wire::{BySide, Side};
-
-/// The rest of a login's response is personal, or differs from day to day.
-const RESPONSE_FIELDS: [&str; 6] = ["rights", "mod_level", "staff_level", "moderator", "member", "members_world"];
 
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -28,8 +28,10 @@ pub struct Entry {
     /// The same for packets that stand for each other: those of one opcode, or that set one variable.
     pub kind: u64,
     pub content: u64,
-    /// Something in it is unknown or a stand-in, so it may equal a packet with another hash.
+    /// Something in it is unknown or a pseudonym, so it may equal a packet with another hash.
     pub is_vague: bool,
+    /// For a player info packet, the part of it that is compared.
+    pub aspect: Option<Aspect>,
 }
 
 /// Packets of one kind stand for each other, in an alignment and in what a replay waits for.
@@ -37,24 +39,12 @@ pub fn kind_of(packet: &Glance, set: Option<&(Var, Value)>) -> u64 {
     set.map_or_else(|| hash(packet.opcode), |(var, _)| hash(var))
 }
 
-fn hash(value: impl Hash) -> u64 {
+pub fn hash(value: impl Hash) -> u64 {
     std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(value)
 }
 
-/// A record, cleaned and without the fields that do not count.
-pub struct Item {
-    pub seq: u64,
-    pub name: String,
-    pub opcode: Option<u16>,
-    /// `None` where it was left out or blanked, or where fields were removed.
-    pub payload: Option<Hex>,
-    /// Null where there are none.
-    pub fields: Value,
-    pub fits: bool,
-    pub set: Option<(Var, Value)>,
-    /// What the packet changed that variable from.
-    pub previous: Option<Value>,
-}
+/// Findings with the same code about the same kind of packet stand for each other.
+pub type FindingKey = (String, Option<Side>, Option<u16>);
 
 /// A connection on which a login was tried.
 pub struct Connection {
@@ -65,6 +55,12 @@ pub struct Connection {
     /// The last response, in words.
     pub response: Option<String>,
     pub entries: BySide<Vec<Entry>>,
+    /// By [`Aspect`].
+    pub own_player: [Vec<Entry>; 3],
+    /// Whether the own player moved in the last player info, and so may have been stopped on the way.
+    pub ends_moving: bool,
+    /// The first warning or error of each kind, with its `seq`.
+    pub findings: BTreeMap<FindingKey, (u64, Finding)>,
     client_left: bool,
 }
 
@@ -73,212 +69,227 @@ pub struct Surveyed<'a> {
     pub capture: &'a Capture,
     pub cleaner: Cleaner,
     pub clocks: Clocks,
+    /// By `seq`, the lines of the packets that were edited, as they count.
+    edits: FxHashMap<u64, String>,
 }
 
 impl<'a> Surveyed<'a> {
     /// Those that its header names, and those that show in it and do not tick otherwise in `other`.
     pub fn clocks(&self, other: &Clocks, varbits: &Varbits, options: &DiffOptions) -> BTreeSet<Var> {
-        let named = self.capture.header().clocks.iter().filter(|_| !options.all).filter_map(|clock| Var::parse(clock));
+        if options.all {
+            return BTreeSet::new();
+        }
+        let named = self.capture.header().clocks.iter().filter_map(|clock| Var::parse(clock));
         named.chain(self.clocks.found(other, varbits)).collect()
     }
 
     pub fn new(capture: &'a Capture, varbits: &Varbits, options: &DiffOptions) -> Result<Self> {
-        let (mut survey, mut clocks) = (Survey::default(), Clocks::default());
+        let mut survey = Survey::default();
+        let mut clocks = Clocks::default();
+        let mut edits = FxHashMap::default();
+        // The survey's own revisions may have more marks than those that made the fields.
+        let mut as_recorded = Context::default();
         capture.scan(|record| {
-            if record.is_packet() && !options.all {
-                clocks.note(record, definition(&survey.context, record), varbits);
+            if record.is_packet() {
+                let def = definition(&as_recorded, record);
+                clocks.note(record, def, varbits);
+                let edited =
+                    edited_line(record, def).map_err(|error| anyhow!("{}: {error:#}", capture.path().display()))?;
+                edits.extend(edited.map(|line| (record.seq, line)));
+            } else if matches!(record.kind, "protocol" | "login") {
+                as_recorded.apply(record)?;
             }
             survey.learn(record).map(ControlFlow::Continue)
         })?;
         let huffman = options.catalog.as_ref().and_then(|catalog| catalog.huffman());
-        Ok(Self { capture, cleaner: survey.into_cleaner(huffman, true)?, clocks })
+        let cleaner = survey.into_cleaner(huffman, BySide([Unknown::Keep; 2]))?;
+        Ok(Self { capture, cleaner, clocks, edits })
+    }
+
+    pub fn into_edits(self) -> FxHashMap<u64, String> {
+        self.edits
     }
 }
 
 pub struct Sequence<'a> {
     index: Index,
     reader: Reader<'a>,
+    pub edits: FxHashMap<u64, String>,
     pub connections: Vec<Connection>,
     pub tally: Tally,
     /// At the end.
     pub context: Context,
-    /// Variables that skipped packets set, so that their last values mean nothing.
+    /// Variables that skipped or edited packets set, so that their last values mean nothing.
     pub unsettled: BTreeSet<Var>,
 }
 
-struct Reader<'a> {
-    cleaner: Cleaner,
-    rules: &'a Rules,
+/// A sequence in the making.
+struct Builder<'a> {
+    reader: &'a Reader<'a>,
+    sides: &'a [Side],
+    connections: Vec<Connection>,
+    /// Where in `connections` each is.
+    places: FxHashMap<ConnId, usize>,
+    tally: Tally,
+    context: Context,
+    unsettled: BTreeSet<Var>,
 }
 
 impl<'a> Sequence<'a> {
     pub fn read(surveyed: Surveyed, rules: &'a Rules, sides: &[Side]) -> Result<Self> {
-        let (mut index, retractions) = (Index::open(surveyed.capture.path())?, Retractions::of(surveyed.capture)?);
-        let reader = Reader { cleaner: surveyed.cleaner, rules };
-        let (mut tally, mut context, mut unsettled) = (Tally::default(), Context::default(), BTreeSet::new());
-        let (mut connections, mut places) = (Vec::<Connection>::new(), FxHashMap::<ConnId, usize>::default());
-        index.extend(usize::MAX, |row, glance| {
-            if retractions.void(glance) {
-                return Ok(());
+        let Surveyed { capture, cleaner, edits, .. } = surveyed;
+        let mut index = Index::new(capture.clone())?;
+        let retractions = Retractions::of(capture)?;
+        let reader = Reader::new(cleaner, rules);
+        let mut builder = Builder {
+            reader: &reader,
+            sides,
+            connections: Vec::new(),
+            places: FxHashMap::default(),
+            tally: Tally::default(),
+            context: Context::default(),
+            unsettled: BTreeSet::new(),
+        };
+        index.extend(usize::MAX, |row, glance| match edits.get(&glance.seq) {
+            _ if retractions.void(glance) => Ok(()),
+            None => builder.take(row, glance),
+            Some(line) => {
+                let edited = Glance::parse(line)?;
+                let set = definition(reader.context(), &edited).and_then(|def| assignment(&edited, def));
+                builder.unsettled.extend(set.map(|(var, _)| var));
+                builder.unsettled.extend(glance.changes.iter().map(|change| Var { kind: change.var, id: change.id }));
+                builder.take(row, &edited)
             }
-            if glance.kind == "state" || glance.changes.iter().any(|change| change.var == VarKind::VarcString) {
-                let mut record = glance.record()?;
-                reader.cleaner.clean(&mut record);
-                context.apply_record(&record);
-            } else {
-                // The survey has reported any damage.
-                let _ = context.apply(glance);
-            }
-            let conn = glance.conn.unwrap_or(0);
-            if let Some(Body::Login(login)) =
-                (glance.kind == "login").then(|| glance.record()).transpose()?.map(|it| it.body)
-            {
-                places.insert(conn, connections.len());
-                let (kind, player, entries) = (login.kind, login.player, BySide::default());
-                connections.push(Connection {
-                    id: conn,
-                    kind,
-                    player,
-                    is_let_in: false,
-                    response: None,
-                    entries,
-                    client_left: false,
-                });
-            }
-            let Some(connection) = places.get(&conn).map(|&at| &mut connections[at]) else { return Ok(()) };
-            let from = glance.from.unwrap_or(if glance.kind == "login" { Side::Client } else { Side::Server });
-            connection.client_left |= glance.kind == "close" && from == Side::Client;
-            if !sides.contains(&from) {
-                return Ok(());
-            }
-            if !glance.is_packet() {
-                tally.undecoded_bytes += glance.length.filter(|_| glance.kind == "bytes").unwrap_or(0);
-                return connection.take_other(row, glance, from, &reader);
-            }
-            let def = definition(&reader.cleaner.context, glance);
-            // Whether a packet still arrives after the client has left is a race.
-            let sifted = if connection.client_left { Sifted::Volatile } else { rules.sift(glance, def) };
-            if let Sifted::Compared(set) = sifted {
-                tally.compared += 1;
-                let mut ignored = rules.fields_of(glance);
-                unsettled.extend(set.as_ref().filter(|_| ignored.next().is_some()).map(|&(var, _)| var));
-                return reader.entry(row, glance, def, set).map(|entry| connection.entries[from].push(entry));
-            }
-            *if sifted == Sifted::Volatile { &mut tally.volatile } else { &mut tally.ignored } += 1;
-            let set = def.and_then(|def| assignment(glance, def)).map(|(var, _)| var);
-            unsettled.extend(set.filter(|&var| rules.mask(var) == 0 || connection.client_left));
-            Ok(())
         })?;
+        let Builder { connections, tally, context, unsettled, .. } = builder;
         // A refusal that another try followed says more about the typist than about the server.
         let last_tries: FxHashMap<_, _> = connections.iter().enumerate().map(|(at, it)| (it.kind, at)).collect();
         let counted =
             connections.into_iter().enumerate().filter(|(at, it)| it.is_let_in || last_tries[&it.kind] == *at);
         let connections = counted.map(|(_, connection)| connection).collect();
-        Ok(Self { index, reader, connections, tally, context, unsettled })
+        Ok(Self { index, reader, edits, connections, tally, context, unsettled })
     }
 
     pub fn item(&self, entry: &Entry) -> Result<Item> {
         let line = self.index.line(entry.row)?;
-        Ok(self.reader.item(&Glance::parse(&line)?)?)
+        let mut glance = Glance::parse(&line)?;
+        if let Some(edited) = self.edits.get(&glance.seq) {
+            glance = Glance::parse(edited)?;
+        }
+        Ok(self.reader.item(&glance, entry.aspect)?)
     }
 }
 
-impl Connection {
-    /// Of the records that are not packets, the login, its last response and failures to decode are compared.
-    fn take_other(&mut self, row: Row, glance: &Glance, from: Side, reader: &Reader) -> serde_json::Result<()> {
-        if !matches!(glance.kind, "login" | "login_response" | "finding") {
+impl Builder<'_> {
+    fn take(&mut self, row: Row, glance: &Glance) -> serde_json::Result<()> {
+        if glance.kind == "state" || glance.changes.iter().any(|change| change.var == VarKind::VarcString) {
+            self.context.apply_record(&self.reader.cleaned(glance)?);
+        } else {
+            // The survey has reported any damage.
+            let _ = self.context.apply(glance);
+        }
+        let conn = glance.conn.unwrap_or(0);
+        if glance.kind == "login"
+            && let Body::Login(login) = glance.record()?.body
+        {
+            self.places.insert(conn, self.connections.len());
+            self.connections.push(Connection::new(conn, login.kind, login.player));
+        }
+        let Some(&place) = self.places.get(&conn) else { return Ok(()) };
+        let connection = &mut self.connections[place];
+        let from = glance.from.unwrap_or(if glance.kind == "login" { Side::Client } else { Side::Server });
+        connection.client_left |= glance.kind == "close" && from == Side::Client;
+        if glance.kind == "finding" {
+            return connection.take_finding(glance, self.reader.rules);
+        }
+        if !self.sides.contains(&from) {
             return Ok(());
         }
-        match glance.record()?.body {
-            Body::LoginResponse(response) => {
-                self.is_let_in = response.fresh || response.is_reconnect();
-                let name = response.name.map(|name| format!(" {name}")).unwrap_or_default();
-                self.response = Some(format!("code {}{name}: {}", response.code, response.text));
-                self.entries[from].clear();
+        match glance.kind {
+            "packet" => self.take_packet(place, row, glance, from),
+            "login" | "login_response" => connection.take_login(row, glance, from, self.reader),
+            "bytes" => {
+                self.tally.undecoded_bytes += glance.length.unwrap_or(0);
+                Ok(())
             }
-            Body::Finding(it) if it.severity != Severity::Error || it.from.is_none() || !self.is_let_in => {
+            _ => Ok(()),
+        }
+    }
+
+    fn take_packet(&mut self, place: usize, row: Row, packet: &Glance, from: Side) -> serde_json::Result<()> {
+        let connection = &mut self.connections[place];
+        let rules = self.reader.rules;
+        let def = definition(self.reader.context(), packet);
+        // Whether a packet still arrives after the client has left is a race.
+        let sifted = if connection.client_left { Sifted::Volatile } else { rules.sift(packet, def) };
+        match sifted {
+            Sifted::Compared(set) => {
+                self.tally.compared += 1;
+                self.tally.withheld += u64::from(packet.withheld);
+                if rules.fields_of(packet).next().is_some() || packet.fields.is_none() {
+                    self.unsettled.extend(set.as_ref().map(|&(var, _)| var));
+                    self.unsettled.extend(packet.changes.iter().map(|change| Var { kind: change.var, id: change.id }));
+                }
+                connection.entries[from].push(self.reader.entry(row, packet, def, set)?);
                 return Ok(());
             }
-            _ => {}
+            Sifted::OwnPlayer => {
+                let entries = self.reader.own_entries(row, packet)?;
+                connection.ends_moving = entries.iter().any(|entry| entry.aspect == Some(Aspect::Movement));
+                *if entries.is_empty() { &mut self.tally.volatile } else { &mut self.tally.compared } += 1;
+                for entry in entries {
+                    connection.own_player[entry.aspect.map_or(0, |aspect| aspect as usize)].push(entry);
+                }
+                return Ok(());
+            }
+            Sifted::Volatile => self.tally.volatile += 1,
+            Sifted::Ignored => self.tally.ignored += 1,
         }
-        let content = hash(reader.item(glance)?.fields.to_string());
-        self.entries[from].push(Entry {
-            row,
-            kind: hash(glance.kind),
-            content,
-            is_vague: glance.kind == "login_response",
-        });
+        let set = def.and_then(|def| assignment(packet, def)).map(|(var, _)| var);
+        self.unsettled.extend(set.filter(|&var| rules.mask(var) == 0 || connection.client_left));
         Ok(())
     }
 }
 
-impl Reader<'_> {
-    fn entry(
-        &self,
-        row: Row,
-        packet: &Glance,
-        def: Option<&PacketDef>,
-        set: Option<(Var, Value)>,
-    ) -> serde_json::Result<Entry> {
-        let kind = kind_of(packet, set.as_ref());
-        let is_whole = self.rules.fields_of(packet).next().is_none() && !packet.line.contains("\"redacted\"");
-        let masked = set.map(|(var, value)| (self.rules.mask(var), value)).filter(|(mask, _)| is_whole && *mask != 0);
-        let (content, is_vague) = if let Some((mask, value)) = masked {
-            (hash(bits(&value) & !mask), false)
-        } else if is_whole && def.is_some_and(|def| self.cleaner.leaves_alone(packet, def)) {
-            (hash((packet.opcode, packet.payload)), false)
-        } else {
-            let item = self.item(packet)?;
-            let fields = item.fields.to_string();
-            match item.payload {
-                Some(Hex(bytes)) => {
-                    let quotes = find_stand_in(fields.as_bytes()).or_else(|| find_stand_in(&bytes)).is_some();
-                    (
-                        hash((packet.opcode, Some(const_hex::encode(bytes).as_str()))),
-                        quotes || fields.contains("\"channel\""),
-                    )
-                }
-                None => (hash(fields), true),
-            }
-        };
-        Ok(Entry { row, kind, content: hash((kind, content)), is_vague })
+impl Connection {
+    fn new(id: ConnId, kind: LoginKind, player: u32) -> Self {
+        Self {
+            id,
+            kind,
+            player,
+            is_let_in: false,
+            response: None,
+            entries: BySide::default(),
+            own_player: Default::default(),
+            ends_moving: false,
+            findings: BTreeMap::new(),
+            client_left: false,
+        }
     }
 
-    fn item(&self, glance: &Glance) -> serde_json::Result<Item> {
-        let mut record: Record = glance.record()?;
-        self.cleaner.clean(&mut record);
-        let (seq, opcode, name) =
-            (record.seq, glance.opcode.filter(|_| glance.is_packet()), glance.kind.replace('_', " "));
-        let mut item =
-            Item { seq, name, opcode, payload: None, fields: Value::Null, fits: true, set: None, previous: None };
-        match record.body {
-            Body::Login(login) => item.fields = json!({ "kind": login.kind, "reconnect": login.reconnect }),
-            Body::LoginResponse(response) => {
-                let mut fields = Map::from_iter([("code".into(), response.code.into())]);
-                fields.extend(RESPONSE_FIELDS.map(|name| (name.to_owned(), response.fields[name].clone())));
-                item.fields = fields.into();
-            }
-            Body::Finding(finding) => {
-                (item.name, item.fields) =
-                    ("error in decoding".into(), json!({ "code": finding.code, "opcode": finding.opcode }));
-            }
-            Body::Packet(packet) => {
-                (item.name, item.fields, item.fits) = (packet_name(glance), packet.fields, packet.mismatch.is_none());
-                item.payload = packet.payload.filter(|_| !packet.redacted);
-                for path in self.rules.fields_of(glance) {
-                    rules::remove(&mut item.fields, path);
-                    item.payload = None;
-                }
-                let set = definition(&self.cleaner.context, glance).and_then(|def| assignment(glance, def));
-                let kept = set.zip(item.fields.get("value"));
-                item.set =
-                    kept.map(|((var, value), cleaned)| (var, if value.is_string() { cleaned.clone() } else { value }));
-                let is_own =
-                    |change: &crate::record::Change| item.set.as_ref().is_some_and(|(var, _)| var.kind == change.var);
-                item.previous = packet.changes.into_iter().find(is_own).map(|change| change.old);
-            }
-            _ => {}
+    /// The login and its last response are compared.
+    fn take_login(&mut self, row: Row, glance: &Glance, from: Side, reader: &Reader) -> serde_json::Result<()> {
+        if let Body::LoginResponse(response) = glance.record()?.body {
+            self.is_let_in = response.fresh || response.is_reconnect();
+            let name = response.name.map(|name| format!(" {name}")).unwrap_or_default();
+            self.response = Some(format!("code {}{name}: {}", response.code, response.text));
+            self.entries[from].clear();
         }
-        Ok(item)
+        let content = hash(reader.item(glance, None)?.fields.to_string());
+        let is_vague = glance.kind == "login_response";
+        self.entries[from].push(Entry { row, kind: hash(glance.kind), content, is_vague, aspect: None });
+        Ok(())
+    }
+
+    fn take_finding(&mut self, glance: &Glance, rules: &Rules) -> serde_json::Result<()> {
+        if let Body::Finding(finding) = glance.record()?.body
+            && self.is_let_in
+            && !finding.is_about_set_up()
+            && !rules.ignores_finding(glance)
+        {
+            let key = (finding.code.clone(), finding.from, finding.opcode);
+            self.findings.entry(key).or_insert((glance.seq, finding));
+        }
+        Ok(())
     }
 }

@@ -9,6 +9,8 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
 
+use crate::files;
+
 use super::disk::{self, DATA_FILE, ENTRY_BYTES, INDEX_FILE, SECTOR_BYTES, Sectors};
 use crate::cache::{BINARIES, CONFIGS, NAMES, TABLES, container};
 
@@ -28,7 +30,7 @@ pub enum Format {
 
 impl Format {
     pub fn of(path: &Path) -> io::Result<Option<Self>> {
-        let start = disk::read_at(&File::open(path)?, 0, 262)?;
+        let start = disk::read_at(&files::open(path)?, 0, 262)?;
         Ok(match start[..] {
             [b'P', b'K', 3, 4, ..] => Some(Self::Zip),
             [0x1f, 0x8b, 8, ..] => Some(Self::TarGz),
@@ -80,7 +82,7 @@ impl Extract {
     fn new(path: &Path, format: Format, archives: Vec<u8>) -> Result<Self> {
         let copy = BufWriter::new(tempfile::tempfile().context("cannot make a temporary file")?);
         let mut extract = Self { archives, root: None, copy, copied: 0, pieces: <_>::default() };
-        let file = BufReader::new(File::open(path)?);
+        let file = BufReader::new(files::open(path)?);
         match format {
             Format::Zip => extract.add_zip(file),
             Format::Tar => extract.add_tar(file),

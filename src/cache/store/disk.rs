@@ -7,6 +7,8 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::files;
+
 use crate::wire::Reader;
 
 pub const DATA_FILE: &str = "main_file_cache.dat2";
@@ -65,7 +67,7 @@ pub struct DiskStore {
 
 impl DiskStore {
     pub fn open(folder: &Path) -> Result<Self> {
-        let data = File::open(folder.join(DATA_FILE)).with_context(|| format!("cannot read {DATA_FILE}"))?;
+        let data = files::open(&folder.join(DATA_FILE)).with_context(|| format!("cannot read {DATA_FILE}"))?;
         ensure!(
             folder.join(format!("{INDEX_FILE}255")).exists(),
             "{INDEX_FILE}255 is missing; copy the index files along with {DATA_FILE}"
@@ -76,7 +78,7 @@ impl DiskStore {
 
 impl Sectors for DiskStore {
     fn index_entry(&self, archive: u8, group: u32) -> Result<Vec<u8>> {
-        match File::open(self.folder.join(format!("{INDEX_FILE}{archive}"))) {
+        match files::open(&self.folder.join(format!("{INDEX_FILE}{archive}"))) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             index => Ok(read_at(&index?, u64::from(group) * ENTRY_BYTES as u64, ENTRY_BYTES)?),
         }

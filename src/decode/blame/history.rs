@@ -30,7 +30,7 @@ struct Tally {
     routine_below: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
     recent: VecDeque<Seen>,
     tallies: Vec<Tally>,

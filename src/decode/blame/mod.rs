@@ -6,12 +6,14 @@
 //! [`Fault`]: crate::record::Fault
 
 mod history;
+mod job;
 mod odds;
 mod search;
 mod shape;
 mod words;
 
 pub use history::{History, Seen, WINDOW_PACKETS};
+pub use job::{Job, Ticket};
 pub use search::{Candidate, Effort, Scene, Verdict, can_repeat};
 pub use shape::{Cut, FaultyWriter, Habits, Shape};
 pub use words::{Symptom, Wording, label};

@@ -64,6 +64,8 @@ pub struct Candidate {
     pub spared: u32,
     /// How many other faults or sizes it must assume.
     pub assumed: u32,
+    /// How many of those are sizes of unknown opcodes.
+    pub guesses: u32,
     pub bits: f32,
     /// Where it ends, unless it cannot go on.
     pub end: Option<Cursor>,
@@ -78,6 +80,8 @@ pub struct Verdict {
     pub plain_holds: bool,
     /// Its weight before its last packets, which may be garbage, pulled it down.
     plain_peak: f32,
+    /// How many packets were weighed.
+    pub steps: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -158,8 +162,13 @@ impl Search<'_> {
         candidates.truncate(MAX_CANDIDATES);
         let least = candidates.first().map_or(0.0, |best| best.bits - RIVAL_BITS);
         candidates.retain(|candidate| candidate.bits >= least);
-        let mut verdict =
-            Verdict { candidates, plain_bits: self.plain.0, plain_holds: self.plain.1, plain_peak: self.plain_peak };
+        let mut verdict = Verdict {
+            candidates,
+            plain_bits: self.plain.0,
+            plain_holds: self.plain.1,
+            plain_peak: self.plain_peak,
+            steps: self.steps,
+        };
         // Several faults of one packet add up to its blame.
         let mut ranked: Vec<_> =
             verdict.candidates.iter().map(|&one| (verdict.chance(|other| other.at == one.at), one)).collect();
@@ -284,13 +293,27 @@ impl Search<'_> {
             return self.end(path, (!impossible).then_some(0.0));
         };
         if let Some(first) = &mut path.first {
-            (first.packets, first.assumed) = (first.packets + 1, first.assumed + u32::from(is_new));
+            first.packets += 1;
+            first.assumed += u32::from(is_new);
+            first.guesses += u32::from(is_new && def.is_none());
         } else if !plain {
             let (opcode, stated, length) = (cut.opcode, cut.stated, cut.length);
-            let [packets, again, spared, assumed] = [0; 4];
+            let [packets, again, spared, assumed, guesses] = [0; 5];
             let (bits, end) = (0.0, None);
-            path.first =
-                Some(Candidate { at, opcode, fault, stated, length, packets, again, spared, assumed, bits, end });
+            path.first = Some(Candidate {
+                at,
+                opcode,
+                fault,
+                stated,
+                length,
+                packets,
+                again,
+                spared,
+                assumed,
+                guesses,
+                bits,
+                end,
+            });
         }
         if def.is_none() && is_new {
             path.sizes.rotate_right(1);

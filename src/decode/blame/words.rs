@@ -6,6 +6,9 @@ use crate::record::{Fault, Finding, Severity, clock};
 use crate::wire::Side;
 
 const MAX_BLAMED: usize = 3;
+/// With a table that has gaps, a packet is blamed only if an unknown opcode is less likely than this.
+const MAX_CHANCE_OF_GAP: f32 = 0.01;
+const GET_SIZES: &str = "Pass --protocol CLIENT.jar, or pool several captures with `runetap protocol learn`.";
 
 /// What showed that the framing was wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +80,9 @@ impl Wording<'_> {
             }
         }
         let Some(&best) = blamed.first() else { return vec![self.unexplained()] };
+        if !self.is_unknown(best) && self.rests_on_guesses(verdict, best) {
+            return vec![self.unknown_sizes(best, goes_on)];
+        }
         // Where the table has gaps, an unknown opcode is no fault, so a less likely desync is only mentioned.
         let no_fault = self.is_unknown(best) && !self.table().complete;
         let rivals = blamed[1..].iter().filter(|rival| !no_fault && !self.is_unknown(rival)).take(MAX_BLAMED - 1);
@@ -93,6 +99,29 @@ impl Wording<'_> {
             rival.message.insert_str(0, "or, less likely: ");
         }
         findings
+    }
+
+    /// Whether a size that the table lacks could be what went wrong, so that no packet may be blamed.
+    fn rests_on_guesses(&self, verdict: &Verdict, best: &Candidate) -> bool {
+        let has_guessed = self.history.counts().any(|(opcode, _)| self.table().get(opcode).is_none());
+        let could_be_a_gap = verdict.chance(|rival| self.is_unknown(rival)) > MAX_CHANCE_OF_GAP;
+        !self.table().complete && (has_guessed || best.guesses > 0 || could_be_a_gap)
+    }
+
+    fn unknown_sizes(&self, best: &Candidate, goes_on: bool) -> Finding {
+        let (from, name) = (self.from, &self.protocol.name);
+        let message = format!(
+            "the {from}'s packets stop framing at {}. {name} lacks some sizes, so runetap cannot tell whether a packet \
+             was wrong",
+            clock(self.time_us)
+        );
+        let severity = if goes_on { Severity::Warning } else { Severity::Error };
+        let outcome = if goes_on { "decoding goes on as if" } else { "the rest is not decoded; it may be that" };
+        Finding::new(severity, "unknown-sizes", message)
+            .because(self.symptom().replacen(" then", "", 1))
+            .because(format!("{outcome} {}", self.fault(best).0))
+            .at_packet(from, best.at.offset, best.opcode)
+            .next(GET_SIZES)
     }
 
     fn finding(&self, verdict: &Verdict, candidate: &Candidate, goes_on: bool) -> Finding {
@@ -217,27 +246,41 @@ impl Wording<'_> {
 
     /// For a symptom that no candidate explains.
     pub fn unexplained(&self) -> Finding {
+        self.without_cause("no one fault explains it", "no size was found for it")
+    }
+
+    /// For a symptom whose cause was not looked for.
+    pub fn unsearched(&self) -> Finding {
+        let why = "the search for the cause was cut short";
+        let limits = "a connection gets a fixed budget for searches, and a live one a second more when the proxy stops";
+        self.without_cause(why, why).because(limits)
+    }
+
+    fn without_cause(&self, if_desync: &str, if_unknown: &str) -> Finding {
         let (from, name) = (self.from, &self.protocol.name);
         let opcode = match self.symptom {
             Symptom::UnknownOpcode(opcode) | Symptom::FalseLength { opcode, .. } => opcode,
             Symptom::Nonsense => 0,
         };
         let finding = if self.table().complete {
-            let message =
-                format!("the {from}'s packets stop framing at {}, and no one fault explains it", clock(self.time_us));
+            let message = format!("the {from}'s packets stop framing at {}, and {if_desync}", clock(self.time_us));
             Finding::error("desync", message).because(self.symptom().replacen(" then", "", 1)).next(format!(
                 "Check that both ends speak {name}, and that the server's ISAAC is seeded with each key word plus 50."
             ))
+        } else if self.table().get(opcode).is_some() || self.symptom == Symptom::Nonsense {
+            let time = clock(self.time_us);
+            let message =
+                format!("the {from}'s packets stop framing at {time}. {name} lacks some sizes, and {if_desync}");
+            Finding::error("unknown-sizes", message).because(self.symptom().replacen(" then", "", 1)).next(GET_SIZES)
         } else {
-            let message = format!("the {from} sent opcode {opcode}, which {name} lacks, and no size was found for it");
-            Finding::error("unknown-opcode", message)
-                .next("Pass --protocol CLIENT.jar, or pool several captures with `runetap protocol learn`.")
+            let message = format!("the {from} sent opcode {opcode}, which {name} lacks, and {if_unknown}");
+            Finding::error("unknown-opcode", message).next(GET_SIZES)
         };
         let last = self.history.window().iter().rev().take(MAX_BLAMED).map(|it| label(self.table(), it.opcode));
         let last = last.collect::<Vec<_>>().join(", ");
         let finding =
             if last.is_empty() { finding } else { finding.because(format!("before it, the latest first: {last}")) };
-        finding.because("the rest is kept, but not decoded").at_packet(from, self.offset, opcode)
+        finding.because("the rest is not decoded").at_packet(from, self.offset, opcode)
     }
 
     /// For a side whose packets frame only if ISAAC is the other way than for its peer.

@@ -51,7 +51,10 @@ impl Recorder<'_> {
         let upstream = &self.conn.upstream;
         let folder = upstream.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let memory = self.shared.settings.memory.as_ref().map(|memory| memory.join(folder));
-        let new = || Download::new(protocol.varbits, protocol.family == Family::Rs2, memory);
+        let new = || {
+            Download::new(protocol.varbits, protocol.family == Family::Rs2, memory)
+                .sharing(self.shared.download_usage.clone())
+        };
         self.shared.downloads.entry(upstream.clone()).or_insert_with(new)
     }
 
@@ -67,16 +70,17 @@ impl Recorder<'_> {
         self.use_protocol(time_us, protocol);
         self.download(protocol);
         let Some(layout) = protocol.layout("js5_hello") else { return };
-        let hello = self.cleaned(layout, body);
+        let decoded = layout.decode(body);
+        let hello = self.kept(layout, body, if decoded.mismatch.is_none() { body.len() } else { 0 });
         let hello =
-            Js5Hello { revision, protocol: protocol.name.clone(), payload: hello.payload, fields: hello.fields };
+            Js5Hello { revision, protocol: protocol.name.clone(), payload: Hex(hello.payload), fields: hello.fields };
         self.push(time_us, Body::Js5Hello(hello));
     }
 
     pub(super) fn js5_status(&mut self, time_us: u64, code: u8, body: &[u8]) {
         let Some(protocol) = self.conn.protocol.clone() else { return };
         let accepted = protocol.layout("js5_accepted").filter(|_| code == 0);
-        let fields = accepted.map(|layout| self.cleaned(layout, body).fields).unwrap_or_default();
+        let fields = accepted.map(|layout| self.kept(layout, body, body.len()).fields).unwrap_or_default();
         self.push(time_us, Body::Js5Status(Js5Status { code, payload: Hex(body.to_vec()), fields }));
         let (finding, step) = match code {
             0 => return,
@@ -118,8 +122,13 @@ impl Recorder<'_> {
         if opcode == js5_framing::SET_XOR {
             self.conn.js5.xor = body[0];
         }
-        let name = js5_framing::control_name(opcode).to_owned();
-        self.push(time_us, Body::Js5Control(Js5Control { opcode, name, payload: Hex(body.to_vec()) }));
+        let name = js5_framing::control_name(opcode);
+        let withheld = name.is_none() && self.withholds();
+        let payload = if withheld { Hex::default() } else { Hex(body.to_vec()) };
+        self.push(time_us, Body::Js5Control(Js5Control { opcode, name: name.unwrap_or("unknown").into(), payload }));
+        if withheld {
+            self.report_withheld(time_us);
+        }
     }
 
     pub(super) fn js5_response(&mut self, time_us: u64, Group { response, container, xor, .. }: Group) {

@@ -9,14 +9,19 @@ use crate::crypto::Key;
 use crate::decode::info;
 use crate::decode::login_block::{OpenLogin, Unopened};
 use crate::decode::split::LoginFrame;
+use crate::privacy::PinScreen;
+use crate::privacy::login::{Doubt, doubt_in_details, possible_passwords, rsa_fields, understood_of_response};
 use crate::protocol::layout::int_of;
-use crate::protocol::{Layout, LoginKind, LoginResponseDef, Then};
-use crate::record::{Body, Finding, Login, LoginResponse, Opener, Severity};
+use crate::protocol::{Layout, LoginKind, LoginResponseDef, Privacy, Then};
+use crate::record::{Body, Finding, Hex, Login, LoginResponse, Opener, Severity};
+use crate::vars::Variables;
+use crate::wire::text;
 
 impl Recorder<'_> {
     pub(super) fn login(&mut self, time_us: u64, frame: &LoginFrame) {
         self.use_protocol(time_us, frame.protocol);
         self.conn.revision = Some(frame.revision);
+        self.conn.doubts_table = frame.revision != frame.protocol.revision;
         let request = frame.protocol.login.requests.get(&frame.opcode);
         self.conn.in_world = request.is_some_and(|request| request.kind == LoginKind::World);
         self.conn.question = Question::new("the login", time_us);
@@ -39,28 +44,22 @@ impl Recorder<'_> {
         }
         let username = login.username().unwrap_or_default();
         let player = self.identify(&username, login.previous_seed(), login.seed);
-        self.player().password.add(login.password(), &username);
-        let header = self.cleaned(&login.request.header, login.header_bytes).fields;
-        let rsa = self.cleaned(&login.request.rsa, &login.rsa_bytes).fields;
-        let mut details = self.cleaned(&login.request.details, &login.details_bytes);
-        if details.mismatch.is_some() || details.unread > 0 {
-            // Once a layout is off, its secret fields can be anywhere after the name.
-            let name_end =
-                login.details.spans.iter().find(|span| span.name == "username").map_or(0, |span| span.bytes().end);
-            let trusted = if details.mismatch.is_some() { name_end } else { details.payload.len() - details.unread };
-            let why = details
-                .mismatch
-                .map_or_else(|| format!("{} bytes follow its last field", details.unread), |why| why.to_string());
-            let kept = self.cleaned(&login.request.details, &details.payload[..trusted]);
-            details.payload.0[trusted..].fill(0);
-            (details.unread, details.fields) =
-                (details.payload.len() - trusted, if trusted == name_end { kept.fields } else { details.fields });
-            details.mismatch = None;
+        for password in possible_passwords(&login.rsa, &login.rsa_bytes).chain([&*text::encode(login.password())]) {
+            self.player().passwords.add(password, &username);
+        }
+        let header = self.kept(&login.request.header, login.header_bytes, login.header_bytes.len()).fields;
+        let rsa = rsa_fields(&login.rsa, &login.rsa_bytes);
+        let doubt = doubt_in_details(&login.details, &login.details_bytes);
+        let understood = doubt.as_ref().map_or(login.details_bytes.len(), |doubt| doubt.from_byte);
+        let details = self.kept(&login.request.details, &login.details_bytes, understood);
+        let unparsed = login.details_bytes.len() - understood;
+        if let Some(Doubt { reason, .. }) = &doubt {
+            let name = &frame.protocol.name;
             let message = format!(
-                "the login has fields that {} does not describe, which were not kept: {why}",
-                frame.protocol.name
+                "the login is not as {name} describes it, so its last {unparsed} bytes were not kept: {reason}"
             );
-            let step = "Add them to the layout `login_extra`, or to the request's `details`, in a revision file.";
+            let step = "Describe the client's own fields in a revision file: in the layout `login_extra` or `login_crcs`, \
+                        or in the request's `details`.";
             self.report(time_us, Finding::info("login-extra-fields", message).next(step));
         }
         let record = Login {
@@ -75,11 +74,12 @@ impl Recorder<'_> {
             opened_with: login.opener,
             xtea: login.xtea,
             fields: json!({ "header": header, "rsa": rsa, "details": details.fields }),
-            payload: details.payload,
-            unparsed: details.unread,
+            payload: Hex(details.payload),
+            unparsed,
         };
         self.push(time_us, Body::Login(Box::new(record)));
-        let (download, crcs) = (self.download(frame.protocol), login.crcs());
+        let crcs = if doubt.is_none() { login.crcs() } else { Vec::new() };
+        let download = self.download(frame.protocol);
         download.confirm(&crcs);
         self.conn.cache_crcs = CacheCrcs::compare(&crcs, &download.archive_crcs().unwrap_or_default());
         self.learn_from_download(time_us);
@@ -163,11 +163,11 @@ impl Recorder<'_> {
 
     pub(super) fn response(&mut self, time_us: u64, code: u8, def: Option<(&LoginResponseDef, &Layout)>, body: &[u8]) {
         let (def, layout) = def.unzip();
-        let mut cleaned = self.cleaned(layout.unwrap_or(&Layout::default()), body);
-        let fits = cleaned.mismatch.is_none() && cleaned.unread == 0;
-        if !fits && layout.and_then(Layout::privacy) == Some(crate::protocol::Privacy::Secret) {
-            cleaned.payload.0.fill(0);
-        }
+        let no_fields = Layout::default();
+        let fields = layout.unwrap_or(&no_fields);
+        let has_secrets = fields.privacy() == Some(Privacy::Secret);
+        let understood = if has_secrets { understood_of_response(&fields.decode(body), body) } else { body.len() };
+        let kept = self.kept(fields, body, understood);
         let then = def.map_or(Then::Close, |def| def.then);
         let text = def.map_or("a code that this revision has no name for", |def| &def.text).to_owned();
         let refusal = (then == Then::Close).then(|| refusal(code, &text, &self.conn.cache_crcs, self.conn.revision));
@@ -182,8 +182,8 @@ impl Recorder<'_> {
             name,
             text,
             fresh: then == Then::Game,
-            payload: cleaned.payload,
-            fields: cleaned.fields,
+            payload: Hex(kept.payload),
+            fields: kept.fields,
         };
         self.admit(&response);
         self.push(time_us, Body::LoginResponse(response));
@@ -200,8 +200,9 @@ impl Recorder<'_> {
         let new_info = || info::create(protocol.as_deref()?, own_index);
         let player = self.player();
         if response.fresh {
-            *player =
-                Player { info: new_info(), seed: player.seed, password: player.password.clone(), ..Player::default() };
+            player.info = new_info();
+            player.variables = Variables::default();
+            player.pin_screen = PinScreen::Closed;
         } else if response.is_reconnect() {
             player.info = player.info.take().or_else(new_info);
             player.info.iter_mut().for_each(|info| info.reconnect(&response.payload));

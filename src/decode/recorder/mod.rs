@@ -8,22 +8,24 @@ mod login;
 mod map_keys;
 mod packet;
 mod refusals;
-mod secrets;
 mod undecoded;
 mod variables;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use journal::Journal;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Settings;
+use super::blame::Job;
 use super::info::InfoDecoder;
-use super::split::{Frame, Sink};
-use crate::cache::{Definitions, Download, MAPS};
-use crate::protocol::layout::JsonFields;
-use crate::protocol::{Layout, LoginKind, Mismatch, Protocol, Role, Slots};
-use crate::record::{Body, Close, ConnId, Finding, Hex, ProtocolText};
+use super::split::{Frame, PacketFrame, Sink, Trust};
+use crate::cache::{Definitions, Download, MAPS, Usage};
+use crate::privacy::login::Kept;
+use crate::privacy::{self, Passwords, PinScreen};
+use crate::protocol::{Layout, LoginKind, PacketDef, Protocol, Role, Size};
+use crate::record::{Body, Close, ConnId, Finding, Hex, Packet, ProtocolText, Retract};
 use crate::vars::{Varbits, Variables};
 use crate::wire::{BySide, Side};
 
@@ -31,18 +33,22 @@ use crate::wire::{BySide, Side};
 pub struct Shared {
     pub settings: Arc<Settings>,
     pub journal: Journal,
+    /// Those that have been handed over, and not yet taken to be run.
+    pub searches: Vec<(ConnId, Box<Job>)>,
     varbits: Varbits,
     /// By their number. Player 0 stands in where no login was seen.
     players: Vec<Player>,
     player_named: FxHashMap<String, usize>,
     /// By upstream.
     downloads: FxHashMap<String, Download>,
+    download_usage: Usage,
     map_keys: FxHashMap<String, map_keys::MapKeys>,
     /// How often each upstream's groups have failed their CRC. A client asks again on a new connection.
     js5_failures: FxHashMap<(String, u8, u32), u32>,
     /// The revisions written to the capture, and the findings that are made once only.
     said: FxHashSet<String>,
     missed_varbits: bool,
+    has_withheld: bool,
     scratch: packet::Scratch,
 }
 
@@ -52,9 +58,8 @@ struct Player {
     info: Option<Box<dyn InfoDecoder>>,
     /// An Old School reconnect quotes the last seed, and has no password of its own.
     seed: [i32; 4],
-    password: secrets::Password,
-    /// The component in which a bank PIN is being asked for.
-    pin_prompt: Option<i64>,
+    passwords: Passwords,
+    pin_screen: PinScreen,
 }
 
 #[derive(Default)]
@@ -65,6 +70,12 @@ pub struct ConnState {
     player: usize,
     /// The offsets are not those of a real stream.
     unplaced: bool,
+    /// The revision's table is unlikely to be this client's, so a packet may not be what its opcode says.
+    doubts_table: bool,
+    /// The opcodes that the table has, and that were sent with another size.
+    resized: FxHashSet<(Side, u16)>,
+    /// The client's packets that await a verdict: the `seq` of each whose line depends on it.
+    held: VecDeque<Option<u64>>,
     js5: js5::Requests,
     question: Option<liveness::Question>,
     /// What the login said.
@@ -90,14 +101,17 @@ impl Shared {
         let mut shared = Self {
             settings: settings.clone(),
             journal: Journal::default(),
+            searches: Vec::new(),
             varbits: Varbits::default(),
             players: vec![Player::default()],
             player_named: FxHashMap::default(),
             downloads: FxHashMap::default(),
+            download_usage: Usage::default(),
             map_keys: FxHashMap::default(),
             js5_failures: FxHashMap::default(),
             said: FxHashSet::default(),
             missed_varbits: false,
+            has_withheld: false,
             scratch: packet::Scratch::default(),
         };
         shared.learn(0, settings.definitions.clone());
@@ -129,7 +143,9 @@ impl Shared {
         }
         self.varbits.add(definitions.clone());
         self.players.iter_mut().for_each(|player| player.variables.apply_definitions(&self.varbits));
-        self.journal.push(time_us, None, Body::Definitions(definitions));
+        for part in definitions.into_parts() {
+            self.journal.push(time_us, None, Body::Definitions(part));
+        }
     }
 }
 
@@ -165,6 +181,7 @@ impl Sink for Recorder<'_> {
                     self.check_map_packet(time_us, &packet);
                 }
             }
+            Frame::Verdict(framing) => self.judge(time_us, framing),
             Frame::Js5Hello { protocol, revision, body } => self.js5_hello(time_us, protocol, revision, body),
             Frame::Js5Status { code, body } => self.js5_status(time_us, code, body),
             Frame::Js5Request(request) => self.js5_request(time_us, request),
@@ -173,9 +190,20 @@ impl Sink for Recorder<'_> {
             Frame::Login(login) => self.login(time_us, &login),
             Frame::Response { code, def, body, .. } => self.response(time_us, code, def, body),
             Frame::GameStart(start) => drop(self.push(time_us, Body::GameStart(start))),
-            Frame::Undecoded { from, offset, bytes, keep } => self.undecoded(time_us, from, offset, bytes, keep),
+            Frame::Undecoded { from, offset, bytes, keep } => {
+                self.lose_track(from);
+                self.undecoded(time_us, from, offset, bytes, keep);
+            }
+            Frame::Search(job) => self.shared.searches.push((self.conn.id, job)),
+            Frame::FramingLost(from) => {
+                self.conn.doubts_table |= self.conn.protocol.as_ref().is_some_and(|it| it.tables[from].complete);
+            }
             Frame::Finding(finding) => self.report(time_us, finding),
-            Frame::Retract(retract) => self.retract(time_us, retract),
+            Frame::Retract(retract) => {
+                self.lose_track(retract.from);
+                self.count_resized(retract);
+                self.retract(time_us, retract);
+            }
         }
     }
 
@@ -192,9 +220,13 @@ impl Sink for Recorder<'_> {
         !self.conn.unplaced
     }
 
+    fn defers_searches(&self) -> bool {
+        self.shared.settings.defers_searches
+    }
+
     #[inline]
     fn password(&self) -> &[u8] {
-        self.shared.players[self.conn.player].password.letters()
+        self.shared.players[self.conn.player].passwords.letters()
     }
 }
 
@@ -210,6 +242,10 @@ impl Recorder<'_> {
     /// True the first time on this connection.
     fn is_news(&mut self, code: &'static str, number: u64) -> bool {
         self.conn.said.insert((code, number))
+    }
+
+    fn withholds(&self) -> bool {
+        self.shared.settings.unknown == privacy::Unknown::Withhold
     }
 
     fn player(&mut self) -> &mut Player {
@@ -235,15 +271,62 @@ impl Recorder<'_> {
         self.conn.protocol = Some(protocol.clone());
     }
 
-    /// A handshake's or login's bytes and fields as they may be kept, and how far the layout read them.
-    fn cleaned(&mut self, layout: &Layout, bytes: &[u8]) -> Cleaned {
-        let (mut payload, mut fields) = (bytes.to_vec(), JsonFields::default());
-        self.player().password.blank(&mut payload);
-        let mut reader = crate::wire::Reader::new(&payload);
-        let mismatch = layout.read(&mut reader, &mut Slots::default(), &mut fields).err();
-        let unread = reader.remaining().len();
-        fields.blank_secrets(&mut payload);
-        Cleaned { payload: Hex(payload), fields: fields.to_value(), unread, mismatch }
+    /// Some of that side's packets went unread, and one of the server's may have opened a PIN screen.
+    fn lose_track(&mut self, from: Side) {
+        if from == Side::Server {
+            self.player().pin_screen = PinScreen::Unknown;
+        }
+    }
+
+    fn count_resized(&mut self, retract: Retract) {
+        /// A server or client under repair has a wrong packet or two. With more, the table is another revision's.
+        const TOO_MANY: usize = 3;
+        let Some(correction) = retract.correction.filter(|it| !it.fault.leaves_payload_alone()) else { return };
+        let Some(protocol) = self.conn.protocol.as_ref().filter(|it| it.tables[retract.from].complete) else { return };
+        if protocol.packet(retract.from, correction.opcode).is_some() {
+            self.conn.resized.insert((retract.from, correction.opcode));
+            self.conn.doubts_table |= self.conn.resized.len() >= TOO_MANY;
+        }
+    }
+
+    /// A handshake's or login's first `understood` bytes and their fields, as they may be kept.
+    fn kept(&mut self, layout: &Layout, bytes: &[u8], understood: usize) -> Kept {
+        let mut bytes = bytes.to_vec();
+        self.player().passwords.blank(&mut bytes);
+        privacy::login::keep(layout, &bytes, understood)
+    }
+
+    /// Decodes a packet that an earlier capture framed.
+    fn restate_packet(&mut self, time_us: u64, packet: Packet) {
+        let Some(protocol) = self.conn.protocol.clone() else { return };
+        let known = protocol.packet(packet.from, packet.opcode);
+        // Decoding what was blanked would show zeros and stars as if they had been sent.
+        let is_understood = packet.name.is_some() && packet.mismatch.is_none() && !packet.fields.is_null();
+        let is_blanked = |payload: &&Hex| packet.redacted && (is_understood || payload.iter().all(|&byte| byte == 0));
+        let Some(payload) =
+            packet.payload.as_ref().filter(|payload| !is_blanked(payload) || !packet.changes.is_empty())
+        else {
+            if known.is_none_or(|def| def.role.is_some_and(Role::changes_interfaces)) {
+                self.lose_track(packet.from);
+            }
+            let name = known.and_then(|def| def.name.clone());
+            self.push(time_us, Body::Packet(Packet { name, changes: Vec::new(), ..packet }));
+            return;
+        };
+        let unnamed = PacketDef::unnamed(packet.opcode, Size::VarShort);
+        let def = known.unwrap_or(&unnamed);
+        let offset = packet.offset.unwrap_or(0);
+        let frame = PacketFrame {
+            protocol: &protocol,
+            from: packet.from,
+            def,
+            payload,
+            wire: offset..offset,
+            recovered: packet.recovered,
+            trust: if packet.doubted || !def.size.holds(payload.len()) { Trust::Doubted } else { Trust::Sound },
+            peer_is_decoded: true,
+        };
+        self.frame(time_us, Frame::Packet(frame));
     }
 
     pub fn join_game(&mut self, time_us: u64, protocol: &Arc<Protocol>, placed: bool) {
@@ -253,15 +336,36 @@ impl Recorder<'_> {
 
     pub fn restate(&mut self, time_us: u64, mut body: Body) {
         let name = self.conn.protocol.as_ref().map(|protocol| protocol.name.clone()).unwrap_or_default();
+        if let Body::Packet(packet) = body {
+            return self.restate_packet(time_us, packet);
+        }
         match &mut body {
             Body::Js5Hello(hello) => hello.protocol = name,
             Body::Login(login) => {
                 login.protocol = name;
+                self.conn.doubts_table = self.conn.protocol.as_ref().is_some_and(|it| it.revision != login.revision);
                 self.conn.in_world = login.kind == LoginKind::World;
                 login.player = self.identify(&format!("#{}", login.player), None, login.seed);
             }
             Body::LoginResponse(response) => self.admit(response),
+            Body::Finding(Finding { code, from: Some(from), opcode: Some(opcode), .. })
+                if code == "layout-mismatch" =>
+            {
+                // The packet comes first, and has been reported again if its payload was kept.
+                let is_news = self.is_news("layout-mismatch", u64::from(*opcode) << 1 | *from as u64);
+                if !is_news {
+                    return;
+                }
+            }
             Body::State(state) => self.player().variables = state.clone().into(),
+            Body::Skipped(skipped) => {
+                let variables = &mut self.shared.players[self.conn.player].variables;
+                skipped.changes.iter().for_each(|change| variables.apply(&self.shared.varbits, change));
+            }
+            Body::Bytes(run) if run.from == Side::Client && run.payload.is_some() && self.withholds() => {
+                run.payload = None;
+                run.withheld = true;
+            }
             _ => {}
         }
         self.shared.restate(time_us, Some(self.conn.id), body);
@@ -277,6 +381,9 @@ impl Recorder<'_> {
         for side in [close.from.other(), close.from].into_iter().filter(|&side| side == close.from || last) {
             self.flush_undecoded(time_us, side, true);
         }
+        if last {
+            self.doubt_all_held(time_us);
+        }
         // A client may close its own half and still read the answer.
         if last || close.from == Side::Server {
             let first = self.conn.first_close.take();
@@ -288,11 +395,4 @@ impl Recorder<'_> {
             self.js5_end(time_us);
         }
     }
-}
-
-struct Cleaned {
-    payload: Hex,
-    fields: serde_json::Value,
-    unread: usize,
-    mismatch: Option<Mismatch>,
 }

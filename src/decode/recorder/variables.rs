@@ -14,6 +14,8 @@ use crate::wire::{Side, text};
 
 /// How many packets that changed a variable can be taken back.
 const UNDO_PACKETS: usize = WINDOW_PACKETS;
+/// Twice what a reset of every varp and varbit of the largest real cache takes.
+const AMPLE_CHANGE_BYTES: usize = 4 << 20;
 /// The size of an id and a 64-bit value. In shorter packets, values are the client's 32-bit integers.
 const LONG_VARP_BYTES: usize = 10;
 
@@ -62,8 +64,11 @@ impl Recorder<'_> {
             _ => {}
         }
         for change in &scratch.altered {
-            let name = varbits.name(change.kind, change.id);
-            push_change(&mut scratch.changes, change.kind, change.id, [&change.old, &change.new], name);
+            // Readers derive varbits afresh, so those may go where a line would get too long.
+            if !change.derived || scratch.changes.len() < AMPLE_CHANGE_BYTES {
+                let name = varbits.name(change.kind, change.id).filter(|_| scratch.changes.len() < AMPLE_CHANGE_BYTES);
+                push_change(&mut scratch.changes, change.kind, change.id, [&change.old, &change.new], name);
+            }
             // The varbits that follow from a varp come back with it.
             if !change.derived {
                 undo.old.push_back(Old::Number(change.kind, change.id, change.old));

@@ -15,8 +15,8 @@ pub struct Evidence {
     pub refuted: bool,
     /// The bytes end where a packet does. That counts only once the sender has paused.
     pub ends_whole: bool,
-    /// The role of the first packet that names a host, if there is one.
-    pub names_host: Option<Role>,
+    /// The role of the first packet that a route could change, if there is one.
+    pub rewritable: Option<Role>,
 }
 
 /// `first` is the role that the first packet should have.
@@ -55,7 +55,7 @@ pub fn weigh(table: &Table, keys: &mut Keystream, start: Cursor, bytes: &[u8], m
         if let Some(role) = first.take() {
             evidence.bits += if def.role == Some(role) { 7.0 } else { -3.0 };
         }
-        evidence.names_host = evidence.names_host.or(def.role.filter(|role| role.names_host()));
+        evidence.rewritable = evidence.rewritable.or(def.role.filter(|role| role.may_be_rewritten()));
         let Next::Packet(extent) = next else { break };
         at = extent.after(at);
     }

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Framing;
+use crate::decode::blame::Job;
 use crate::decode::login_block::{OpenLogin, Unopened};
 use crate::protocol::{Layout, LoginResponseDef, PacketDef, Protocol, Role};
 use crate::record::{Finding, GameStart, Js5Request, Js5Response, Retract};
@@ -35,13 +37,19 @@ pub enum Frame<'a> {
     },
     GameStart(GameStart),
     Packet(PacketFrame<'a>),
-    /// Unless `keep` is set, only the length may be recorded.
+    /// The verdict on the oldest of the client's packets that awaits one.
+    Verdict(Framing),
+    /// Unless `keep` is set, the bytes could hold a login or a known secret, and only their length may be recorded.
     Undecoded {
         from: Side,
         offset: u64,
         bytes: &'a [u8],
         keep: bool,
     },
+    /// Only for a sink that [defers](Sink::defers_searches) them.
+    Search(Box<Job>),
+    /// No reading of that side's bytes convinces, so the rest of them is not decoded.
+    FramingLost(Side),
     Finding(Finding),
     Retract(Retract),
 }
@@ -70,6 +78,19 @@ pub struct PacketFrame<'a> {
     pub payload: &'a [u8],
     pub wire: Range<u64>,
     pub recovered: bool,
+    pub trust: Trust,
+    /// Whether all that the other side has sent is decoded, so that it is known what this packet answers.
+    pub peer_is_decoded: bool,
+}
+
+/// How far a packet's framing can be trusted when it is handed over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    Sound,
+    /// A [`Frame::Verdict`] follows.
+    AwaitsVerdict,
+    /// It was not sent as its revision says.
+    Doubted,
 }
 
 /// The kinds of frame that the proxy may have to hold back.
@@ -92,6 +113,11 @@ pub trait Sink {
 
     /// Whether to look for the cause when framing fails. That takes time, which a sink in the relay's path does not have.
     fn searches(&self) -> bool {
+        false
+    }
+
+    /// Whether searches are handed over to run elsewhere, so that they hold up no other connection.
+    fn defers_searches(&self) -> bool {
         false
     }
 

@@ -1,16 +1,19 @@
 //! Game packets in both directions, once it is known whether ISAAC masks them.
 
+mod belief;
 mod inquiry;
 mod secrecy;
 mod stream;
 
 use std::sync::Arc;
 
-use stream::Stream;
+use belief::Ending;
+pub use belief::{Framing, HOLD_US};
+use stream::{Closing, Stream};
 
 use super::cipher::{self, Urgency};
 use super::{Frame, Inbox, Io, Sink, Unfinished};
-use crate::decode::blame::Seen;
+use crate::decode::blame::{Seen, Ticket, Verdict};
 use crate::decode::framing::Keystream;
 use crate::protocol::{Protocol, Role, Switch};
 use crate::record::GameStart;
@@ -47,7 +50,8 @@ impl Game {
         io: &mut Io<impl Sink>,
     ) -> Box<Self> {
         let streams = BySide(
-            [(Side::Client, start.client), (Side::Server, start.server)].map(|(side, at)| Stream::new(side, seed, at)),
+            [(Side::Client, start.client), (Side::Server, start.server)]
+                .map(|(side, at)| Stream::new(protocol.clone(), side, seed, at)),
         );
         let switch = protocol.login.isaac;
         let known = start.isaac.or((switch != Switch::Auto).then_some(switch == Switch::On));
@@ -65,12 +69,21 @@ impl Game {
 
     pub fn advance(&mut self, from: Side, io: &mut Io<impl Sink>) {
         let end = io.inboxes[from].end();
-        let Some(undecided) = &mut self.undecided else { return self.streams[from].advance(&self.protocol, end, io) };
+        let Some(undecided) = &mut self.undecided else { return self.frame_to(from, end, io) };
         undecided.arrivals.push((from, end, io.time_us));
         self.consider(
             if io.inboxes[from].unread().len() > MAX_UNDECIDED { Urgency::Final } else { Urgency::Arriving },
             io,
         );
+    }
+
+    fn frame_to(&mut self, from: Side, end: u64, io: &mut Io<impl Sink>) {
+        self.streams[from].peer_is_decoded = self.streams[from.other()].ending() == Ending::Whole;
+        self.streams[from].advance(&self.protocol, end, io);
+    }
+
+    pub fn judge_overdue(&mut self, io: &mut Io<impl Sink>) {
+        self.streams[Side::Client].judge_held(&self.protocol, io.time_us, io);
     }
 
     fn weigh(&mut self, from: Side, inbox: &Inbox, isaac: bool) -> cipher::Evidence {
@@ -104,7 +117,8 @@ impl Game {
         io.sink.frame(started_us, Frame::GameStart(GameStart { isaac: Some(isaac), ..start }));
         for (from, end, time_us) in arrivals {
             io.time_us = time_us;
-            self.streams[from].advance(&self.protocol, end, io);
+            self.judge_overdue(io);
+            self.frame_to(from, end, io);
         }
         io.time_us = now;
     }
@@ -117,7 +131,12 @@ impl Game {
     }
 
     pub fn is_searching(&self) -> bool {
-        self.streams.0.iter().any(Stream::is_blocked)
+        self.streams.0.iter().any(|stream| stream.is_blocked() || stream.awaits_verdict())
+    }
+
+    pub fn take_verdict(&mut self, ticket: Ticket, verdict: Option<Verdict>, io: &mut Io<impl Sink>) {
+        self.streams[ticket.from].peer_is_decoded = false;
+        self.streams[ticket.from].take_verdict(&self.protocol, ticket, verdict, io);
     }
 
     pub fn tick(&mut self, io: &mut Io<impl Sink>) {
@@ -133,13 +152,13 @@ impl Game {
 
     pub fn close(&mut self, from: Side, io: &mut Io<impl Sink>) {
         self.consider(Urgency::Final, io);
-        self.streams[from].stop(&self.protocol, true, io);
+        self.streams[from].stop(&self.protocol, Closing::SenderEnded, io);
     }
 
     /// Bytes of that side were lost.
     pub fn stop(&mut self, from: Side, io: &mut Io<impl Sink>) {
         self.consider(Urgency::Final, io);
-        self.streams[from].stop(&self.protocol, false, io);
+        self.streams[from].stop(&self.protocol, Closing::BytesLost, io);
     }
 
     /// The last packets of the server, the latest first.
@@ -149,7 +168,7 @@ impl Game {
 
     pub fn unfinished(&mut self, inbox: &Inbox) -> Option<(u64, Unfinished)> {
         let role = match self.undecided {
-            Some(_) => [true, false].into_iter().find_map(|isaac| self.weigh(Side::Server, inbox, isaac).names_host),
+            Some(_) => [true, false].into_iter().find_map(|isaac| self.weigh(Side::Server, inbox, isaac).rewritable),
             None => self.streams[Side::Server].begun(&self.protocol, inbox).and_then(|def| def.role),
         };
         role.map(|role| (inbox.read_to(), Unfinished::Packet(role)))

@@ -9,13 +9,15 @@ mod login;
 
 use std::sync::Arc;
 
-pub use frame::{Frame, Group, LoginFrame, PacketFrame, Sink, Unfinished};
+pub use frame::{Frame, Group, LoginFrame, PacketFrame, Sink, Trust, Unfinished};
 use game::Game;
+pub use game::{Framing, HOLD_US};
 use inbox::Inbox;
 use js5::Js5;
 use login::LoginFlow;
 
 use super::Settings;
+use super::blame::{Seen, Ticket, Verdict};
 use crate::protocol::Protocol;
 use crate::record::{Finding, GameStart};
 use crate::wire::{BySide, Side};
@@ -85,7 +87,9 @@ impl<S: Sink> Io<'_, S> {
                 let step = format!(
                     "If only the number was changed, add `revision = {revision}` to your revision file. Otherwise leave --protocol out."
                 );
-                self.report(Finding::warning("revision-mismatch", message).next(step));
+                let effect =
+                    "until the two agree, packets count as not understood, since an opcode may mean another one";
+                self.report(Finding::warning("revision-mismatch", message).because(effect).next(step));
             }
             return Some((given, true));
         }
@@ -172,6 +176,20 @@ impl Splitter {
         }
     }
 
+    /// Gives a verdict on the client's packets that have been held long enough by that time.
+    pub fn judge_overdue(&mut self, time_us: u64, sink: &mut impl Sink) {
+        if let (Phase::Game(game), mut io) = self.parts(time_us, sink) {
+            game.judge_overdue(&mut io);
+        }
+    }
+
+    /// Takes the outcome of a [`Frame::Search`]. `None` if it was not run.
+    pub fn take_verdict(&mut self, time_us: u64, ticket: Ticket, verdict: Option<Verdict>, sink: &mut impl Sink) {
+        if let (Phase::Game(game), mut io) = self.parts(time_us, sink) {
+            game.take_verdict(ticket, verdict, &mut io);
+        }
+    }
+
     /// Whether a tick could settle something.
     pub fn is_waiting(&self) -> bool {
         matches!(&self.phase, Phase::Game(game) if game.is_waiting())
@@ -189,7 +207,7 @@ impl Splitter {
     }
 
     /// The server's last game packets, the latest first.
-    pub fn last_sent(&self) -> Vec<super::blame::Seen> {
+    pub fn last_sent(&self) -> Vec<Seen> {
         if let Phase::Game(game) = &self.phase { game.last_sent().copied().collect() } else { Vec::new() }
     }
 

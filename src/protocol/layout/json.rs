@@ -8,6 +8,9 @@ use crate::wire::{digits, text};
 /// The largest integer that every JSON reader keeps exact. Beyond it, numbers are written as decimal strings.
 pub const MAX_EXACT: u64 = 1 << 53;
 
+/// The most that one packet's fields may take. The largest real packets give a fortieth of it.
+const MAX_TEXT_BYTES: usize = 16 << 20;
+
 /// Appends an integer as captures hold it.
 #[inline(always)]
 pub fn push_int(out: &mut Vec<u8>, number: i64) {
@@ -39,6 +42,11 @@ impl JsonFields {
         self.secrets.clear();
     }
 
+    /// Whether fields were left out, so that `text` is not JSON. The secrets are noted all the same.
+    pub fn is_too_long(&self) -> bool {
+        self.text.len() > MAX_TEXT_BYTES
+    }
+
     pub fn blank_secrets(&self, payload: &mut [u8]) {
         self.secrets.iter().for_each(|secret| payload[secret.bytes.clone()].fill(secret.filler));
     }
@@ -50,6 +58,7 @@ impl JsonFields {
     /// Names hold only letters, digits and `_`, so they need no escaping.
     #[inline]
     fn key(&mut self, name: &str) {
+        self.text.truncate(MAX_TEXT_BYTES + 1);
         if !matches!(self.text.last(), None | Some(b'{' | b'[')) {
             self.text.push(b',');
         }

@@ -22,6 +22,7 @@ pub enum Privacy {
 pub enum Meaning {
     Plain,
     Component,
+    Interface,
     Coord,
     Obj,
     #[serde(rename = "obj_plus_1")]

@@ -12,6 +12,7 @@
 
 mod encode;
 mod expr;
+mod fields;
 mod guess;
 mod json;
 mod marks;
@@ -27,6 +28,7 @@ mod visitor;
 use std::ops::Range;
 
 use expr::Expr;
+pub use fields::Field;
 pub use json::{JsonFields, MAX_EXACT, Secret, push_int};
 pub use marks::{Marks, Meaning, Privacy};
 pub use mismatch::{Mismatch, Problem};

@@ -3,6 +3,7 @@
 mod expressions;
 mod types;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
@@ -12,14 +13,18 @@ use crate::suggest::did_you_mean;
 use crate::wire::text;
 
 const MAX_DEPTH: usize = 32;
-/// With every `use` expanded.
+/// With every `use` expanded, in one layout and in all of a revision's. A built-in revision has under 50,000 in all.
 const MAX_TOKENS: usize = 200_000;
+const MAX_TOKENS_IN_ALL: usize = 1_000_000;
+/// Names and labels are copied wherever their layout is used, and into each record.
+const MAX_WORD_BYTES: usize = 255;
 
 /// What a revision's layouts share.
 #[derive(Clone, Debug, Default)]
 pub struct Library {
     pub layouts: BTreeMap<String, String>,
     pub meanings: BTreeMap<String, Marks>,
+    tokens_used: Cell<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -130,6 +135,15 @@ impl<'a> Parser<'a> {
         self.state.tokens_used += self.input.tokens.len();
         if self.state.tokens_used > MAX_TOKENS {
             return self.fail(format!("the layout is longer than {MAX_TOKENS} words with every `use` expanded."));
+        }
+        self.library.tokens_used.update(|used| used + self.input.tokens.len());
+        if self.library.tokens_used.get() > MAX_TOKENS_IN_ALL {
+            return self.fail(format!("the layouts come to over {MAX_TOKENS_IN_ALL} words with every `use` expanded."));
+        }
+        let is_long = |token: &Token| matches!(token, Token::Word(it) | Token::Text(it) if it.len() > MAX_WORD_BYTES);
+        if let Some(at) = self.input.tokens.iter().position(|(_, token)| is_long(token)) {
+            self.input.at = at;
+            return self.fail(format!("a name or label may be {MAX_WORD_BYTES} bytes long."));
         }
         let items = self.items()?;
         if self.ahead(0) == Token::End { Ok(items) } else { self.fail("this `}` closes nothing.") }

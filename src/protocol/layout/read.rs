@@ -8,8 +8,10 @@ use super::{
 };
 use crate::wire::{EndOfData, Reader};
 
-/// In one run. Items that take no bytes could otherwise go on for ever.
+/// In one run.
 pub(super) const MAX_LIST_ITEMS: usize = 1 << 19;
+/// List items that take no bits, in one run. Real layouts have them only to count or to skip a few absent slots.
+const MAX_EMPTY_ITEMS: usize = 1024;
 
 impl Layout {
     /// Reads from where the reader stands, and leaves it after the last field that fitted.
@@ -43,9 +45,7 @@ impl Layout {
         visitor: &mut V,
     ) -> Result<(), Mismatch> {
         slots.reset(self.slot_count);
-        let mut run =
-            Run { slots, visitor, origin: Origin::Offset(0), items_left: MAX_LIST_ITEMS, guesses: Guesses::default() };
-        run.items(items, reader, Marks::default())
+        Run::new(slots, visitor, MAX_LIST_ITEMS).items(items, reader, Marks::default())
     }
 
     /// Reads a payload, which must be used up.
@@ -75,10 +75,16 @@ struct Run<'a, V: ?Sized> {
     visitor: &'a mut V,
     origin: Origin,
     items_left: usize,
+    empty_items: usize,
     guesses: Guesses,
 }
 
-impl<V: Visitor + ?Sized> Run<'_, V> {
+impl<'r, V: Visitor + ?Sized> Run<'r, V> {
+    #[inline]
+    fn new(slots: &'r mut Slots, visitor: &'r mut V, items_left: usize) -> Self {
+        Self { slots, visitor, origin: Origin::Offset(0), items_left, empty_items: 0, guesses: Guesses::default() }
+    }
+
     #[inline]
     fn placed(&self, bits: Range<usize>) -> Range<usize> {
         match &self.origin {
@@ -228,7 +234,14 @@ impl<V: Visitor + ?Sized> Run<'_, V> {
                 self.slots.load_letter(letter, of, index, reversed);
             }
             self.items_left -= 1;
+            let before = reader.bit_position();
             self.shape("", None, item, reader, marks)?;
+            if reader.bit_position() == before {
+                self.empty_items += 1;
+                if matches!(count, Count::ToEnd) || self.empty_items > MAX_EMPTY_ITEMS {
+                    return Err(self.mismatch(Problem::Other("an item of the list reads no bytes"), reader));
+                }
+            }
         }
         Err(self.mismatch(Problem::Other("the list does not end"), reader))
     }
@@ -268,8 +281,8 @@ impl<V: Visitor + ?Sized> Run<'_, V> {
 
     /// The smallest counts if none do, so that the mismatch shows.
     fn counts_that_fill(&mut self, group: &Group, bytes: &[u8]) -> Guesses {
-        let (origin, guesses) = (Origin::Offset(0), Guesses::default());
-        let mut trial = Run { slots: self.slots, visitor: &mut (), origin, items_left: self.items_left, guesses };
+        let mut ignored = ();
+        let mut trial = Run::new(self.slots, &mut ignored, self.items_left);
         let mut filled = false;
         for _ in 0..MAX_ATTEMPTS {
             let mut reader = Reader::new(bytes);

@@ -85,7 +85,8 @@ fn mistakes_are_pointed_at() {
 
 #[test]
 fn endless_layouts_and_lists_are_refused() {
-    let library = Library { layouts: [("a".into(), "use a".into())].into(), ..Library::default() };
+    let mut library = Library::default();
+    library.layouts.insert("a".into(), "use a".into());
     assert!(library.compile("use a").unwrap_err().message.contains("32 deep"));
     let endless: Layout = "a:[{}; while 1]".parse().unwrap();
     assert!(endless.read_all(&[], &mut Slots::default(), &mut ()).is_err());

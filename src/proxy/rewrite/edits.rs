@@ -4,6 +4,8 @@ use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use crate::cache::{Compression, MASTER_INDEX, MasterIndex, TABLES, container};
 use crate::decode::split::{Frame, Group, LoginFrame, PacketFrame, Sink};
 use crate::decode::{Settings, js5_framing};
@@ -22,8 +24,24 @@ pub struct Editor {
     hosts: Vec<(String, String)>,
     /// The fragments of a world list so far: the place of each one's length and payload, and its payload.
     fragments: Vec<(Range<u64>, Vec<u8>)>,
+    /// The group of packets that has begun and not ended.
+    group: Option<PacketGroup>,
     /// By rising offset.
     edits: BySide<Vec<(Range<u64>, Vec<u8>)>>,
+}
+
+/// A packet that gives the byte count of those that follow it, which changes with theirs.
+struct PacketGroup {
+    layout: Layout,
+    /// Where its payload is, which is the count.
+    count_at: Range<u64>,
+    count: i64,
+}
+
+impl PacketGroup {
+    fn end(&self) -> u64 {
+        self.count_at.end + self.count as u64
+    }
 }
 
 impl Editor {
@@ -33,7 +51,7 @@ impl Editor {
             .iter()
             .filter_map(|route| Some((route.rewritten_host()?.to_owned(), address(route).to_string())))
             .collect();
-        Self { settings, hosts, fragments: Vec::new(), edits: BySide::default() }
+        Self { settings, hosts, fragments: Vec::new(), group: None, edits: BySide::default() }
     }
 
     pub fn swaps(&self) -> bool {
@@ -48,8 +66,14 @@ impl Editor {
         self.settings.resigns_js5
     }
 
-    pub fn world_list_start(&self) -> Option<u64> {
+    fn world_list_start(&self) -> Option<u64> {
         self.fragments.first().map(|(place, _)| place.start)
+    }
+
+    /// Where the server's bytes start that an edit to come could still change.
+    pub fn unsettled_from(&self) -> Option<u64> {
+        let group_start = self.group.as_ref().map(|group| group.count_at.start);
+        group_start.into_iter().chain(self.world_list_start()).min()
     }
 
     /// Edits bytes that start at `offset` and are about to go on. An edit that has missed its bytes is dropped.
@@ -57,6 +81,9 @@ impl Editor {
         let end = offset + bytes.len() as u64;
         if from == Side::Server && self.world_list_start().is_some_and(|start| start < end) {
             self.fragments.clear();
+        }
+        if from == Side::Server {
+            self.group.take_if(|group| group.count_at.start < end);
         }
         let due = self.edits[from].partition_point(|(place, _)| place.start < end);
         for (place, new) in
@@ -104,6 +131,29 @@ impl Editor {
             new.extend_from_slice(payload);
             self.edit(Side::Server, place, new);
         }
+    }
+
+    fn begin_group(&mut self, frame: &PacketFrame) -> Option<()> {
+        /// A server that has more to send writes this, and means no count by it.
+        const CAPPED: i64 = i16::MAX as i64;
+        let layout = frame.def.layout.clone()?;
+        let count = layout.decode(frame.payload).int("length").filter(|count| (1..CAPPED).contains(count))?;
+        let count_at = frame.wire.end - frame.payload.len() as u64..frame.wire.end;
+        self.group = Some(PacketGroup { layout, count_at, count });
+        Some(())
+    }
+
+    /// Corrects the count once the packet that ends at `offset` has ended the group.
+    fn end_group(&mut self, offset: u64) -> Option<()> {
+        let group = self.group.take_if(|group| group.end() <= offset)?;
+        let inside = group.count_at.end..group.end();
+        let edits = self.edits[Side::Server].iter().filter(|(place, _)| inside.contains(&place.start));
+        let growth: i64 = edits.map(|(place, new)| new.len() as i64 - (place.end - place.start) as i64).sum();
+        if growth != 0 {
+            let payload = group.layout.encode(&json!({ "length": group.count + growth })).ok()?;
+            self.edit(Side::Server, group.count_at, payload);
+        }
+        Some(())
     }
 
     fn packet(&mut self, PacketFrame { protocol, def, payload, wire, .. }: PacketFrame) -> Option<()> {
@@ -156,11 +206,16 @@ impl Sink for Editor {
             Frame::Response { def: Some((def, layout)), body, wire, .. } if self.reroutes() && def.overstates == 0 => {
                 self.rerouted(layout, body).map(|new| self.resize(wire.start + 1..wire.end, def.size, &new))
             }
-            Frame::Packet(packet)
-                if packet.from == Side::Server && self.reroutes() && packet.def.masked_from.is_none() =>
-            {
-                packet.def.role.filter(|role| role.names_host()).and_then(|_| self.packet(packet))
+            Frame::Packet(packet) if packet.from == Side::Server && self.reroutes() => {
+                let end = packet.wire.end;
+                match packet.def.role {
+                    Some(Role::GroupStart) if self.group.is_none() => self.begin_group(&packet),
+                    Some(role) if role.names_host() && packet.def.masked_from.is_none() => self.packet(packet),
+                    _ => None,
+                };
+                self.end_group(end)
             }
+            Frame::Undecoded { from: Side::Server, .. } => self.group.take().map(drop),
             Frame::Js5Response(group) => self.resign(group),
             Frame::Js5Hello { protocol, .. } if protocol.family != Family::Rs2 => {
                 Arc::make_mut(&mut self.settings).resigns_js5 = false;

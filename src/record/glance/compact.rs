@@ -27,6 +27,10 @@ pub fn parse(line: &str) -> Option<Glance<'_>> {
         fields,
         changes,
         name,
+        redacted: false,
+        withheld: false,
+        doubted: false,
+        mismatch: None,
     };
     let mut rest = Rest { line, at: 0 };
     rest.expect("{")?;
@@ -45,7 +49,9 @@ pub fn parse(line: &str) -> Option<Glance<'_>> {
             _ if rest.take("\"payload\":") => glance.payload = Some(rest.text()?),
             _ if rest.take("\"fields\":") => glance.fields = Some(rest.value().filter(|it| it.get() != "null")?),
             _ if rest.take("\"changes\":[") => glance.changes = rest.changes()?,
-            _ => rest.expect("\"redacted\":true")?,
+            _ if rest.take("\"redacted\":true") => glance.redacted = true,
+            _ if rest.take("\"withheld\":true") => glance.withheld = true,
+            _ => return None,
         }
         if !rest.take(",") {
             rest.expect("}").filter(|()| rest.at == line.len())?;

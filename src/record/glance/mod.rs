@@ -32,6 +32,14 @@ pub struct Glance<'a> {
     pub changes: Vec<ChangeGlance<'a>>,
     #[serde(borrow, default)]
     pub name: Cow<'a, str>,
+    #[serde(default)]
+    pub redacted: bool,
+    #[serde(default)]
+    pub withheld: bool,
+    #[serde(default)]
+    pub doubted: bool,
+    #[serde(borrow)]
+    pub mismatch: Option<&'a RawValue>,
 }
 
 #[derive(Debug, Deserialize)]

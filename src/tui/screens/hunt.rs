@@ -48,8 +48,9 @@ impl Hunt {
             }
             _ => selected.filter(has_moved).unwrap_or(newest),
         };
-        let mark = model.marks.set(seq).clone();
-        model.marks.save().unwrap_or_else(|error| model.complain(&error));
+        let saved = model.marks.edit(|marks| _ = marks.set(seq));
+        saved.unwrap_or_else(|error| model.complain(&error));
+        let mark = model.marks.at(seq)?.clone();
         let Some((first, acted)) = self.begun.take() else {
             self.begun = Some((mark, acted));
             return (!model.growing).then_some(Request::Turn(Tab::Records));

@@ -229,8 +229,7 @@ impl Records {
                 return Ok(vars.min_by_key(|var| var.kind != VarKind::Varbit).map(Request::ShowVar));
             }
             'M' if model.marks.at(seq).is_some() => {
-                model.marks.remove(seq);
-                model.marks.save()?;
+                model.marks.edit(|marks| marks.remove(seq))?;
             }
             '[' | ']' => {
                 match if key == ']' { marks.filter(|&at| at > seq).min() } else { marks.filter(|&at| at < seq).max() } {

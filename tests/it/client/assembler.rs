@@ -12,7 +12,8 @@ pub const ALOAD_0: u8 = 0x2a;
 pub const GETSTATIC: u8 = 0xb2;
 pub const PUTSTATIC: u8 = 0xb3;
 pub const INVOKEVIRTUAL: u8 = 0xb6;
-const INVOKESPECIAL: u8 = 0xb7;
+pub const INVOKESPECIAL: u8 = 0xb7;
+pub const INVOKESTATIC: u8 = 0xb8;
 pub const BIG_INTEGER: &str = "Ljava/math/BigInteger;";
 
 #[derive(Default)]
@@ -80,10 +81,14 @@ impl Class {
         self.op(&[opcode]).op(&member)
     }
 
+    pub fn new_object(&mut self, class: &str) -> &mut Self {
+        let index = self.class(class);
+        self.op(&[0xbb]).op(&index).op(&[DUP])
+    }
+
     /// `field = new class(text, numbers...)`.
     pub fn construct(&mut self, field: &str, class: &str, text: Option<&str>, numbers: &[i32]) -> &mut Self {
-        let index = self.class(class);
-        self.op(&[0xbb]).op(&index).op(&[DUP]);
+        self.new_object(class);
         if let Some(text) = text {
             self.string(text);
         }

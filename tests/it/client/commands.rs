@@ -50,7 +50,7 @@ fn from_a_jar_and_a_key_to_a_patched_jar_and_a_revision_file() {
 
     assert_says(folder, "patch client.jar --output new.jar --server-key old.pem", 0, "key, of 1008 bits, in keys");
     assert_says(folder, "patch client.jar --output new.jar --server-key old.pem", 2, "--force");
-    assert_says(folder, "patch client.jar --output client.jar --server-key old.pem --force", 2, "itself");
+    assert_says(folder, "patch client.jar --output client.jar --server-key old.pem --force", 2, "is an input");
     assert_says(folder, "patch client.jar --output x.jar --server-key other.pem", 2, "does not hold");
     assert_says(folder, "patch client.jar --output x.jar --server-key old.pem --proxy-key other.pem", 2, "public key");
     assert!(!folder.join("x.jar").exists() && fs::read(folder.join("client.jar")).unwrap() == original);

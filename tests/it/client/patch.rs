@@ -19,7 +19,8 @@ pub fn keys_class(fields: &[(&str, &str)], calls: &[[&str; 2]]) -> Class {
     }
     class.method("<clinit>", "()V");
     for [first, second] in calls {
-        class.member(GETSTATIC, "k", first, BIG_INTEGER).member(GETSTATIC, "k", second, BIG_INTEGER).op(&[0x58]);
+        class.member(GETSTATIC, "k", first, BIG_INTEGER).member(GETSTATIC, "k", second, BIG_INTEGER);
+        class.member(INVOKESTATIC, "p", "rsa", &format!("({BIG_INTEGER}{BIG_INTEGER})V"));
     }
     class.method("encrypt", "()V");
     class
@@ -35,18 +36,24 @@ struct Outcome {
 
 /// The proxy's key is the fixtures' `login`.
 fn run(mut class: Class, server_key: &str, hosts: &[&str]) -> Result<Outcome, String> {
+    run_on(vec![class.file()], server_key, hosts)
+}
+
+/// The strings are those of the last class.
+fn run_on(classes: Vec<(String, Vec<u8>)>, server_key: &str, hosts: &[&str]) -> Result<Outcome, String> {
+    let last = classes.last().unwrap().0.clone();
     let folder = tempfile::tempdir().unwrap();
     let key_path = folder.path().join("server.txt");
     std::fs::write(&key_path, fill(server_key)).unwrap();
     let others = ["META-INF/MANIFEST.MF", "META-INF/A.SF", "META-INF/a.rsa", "data/B.SF"];
-    let files: Vec<_> = [class.file()].into_iter().chain(others.map(|name| (name.into(), vec![1]))).collect();
+    let files: Vec<_> = classes.into_iter().chain(others.map(|name| (name.into(), vec![1]))).collect();
     let hosts: Vec<_> = hosts.iter().map(|host| host.parse().unwrap()).collect();
     let (server, mut copy) = (KeyFile::load(key_path).unwrap(), Cursor::new(Vec::new()));
     let report = patch(&jar(folder.path(), &files), &server, &fixture_key("pkcs8.pem"), &hosts, &mut copy)
         .map_err(|error| format!("{error:#}"))?;
 
     let (mut copy, mut bytes) = (ZipArchive::new(copy).unwrap(), Vec::new());
-    copy.by_name("k.class").unwrap().read_to_end(&mut bytes).unwrap();
+    copy.by_name(&last).unwrap().read_to_end(&mut bytes).unwrap();
     let files = copy.file_names().map(|name| name.unwrap().into()).collect();
     let mut outcome = Outcome { report, files, strings: Vec::new(), field_names: Vec::new() };
     for method in &cafebabe::parse_class(&bytes).unwrap().methods {
@@ -94,7 +101,8 @@ fn leaves_the_js5_key_its_exponent() {
 #[test]
 fn finds_an_exponent_that_the_key_file_lacks() {
     let outcome =
-        run(keys_class(&[("e", "<old.e:x>"), ("n", "<old.n>")], &[]), "n = <old.n>\nd = <old.d>", &[]).unwrap();
+        run(keys_class(&[("e", "<old.e:x>"), ("n", "<old.n>")], &[["e", "n"]]), "n = <old.n>\nd = <old.d>", &[])
+            .unwrap();
     assert_eq!(outcome.strings, ["10001", "<login.n>"].map(fill));
     assert!(outcome.report.warnings[0].contains(&fill("exponent is <old.e>")));
 }
@@ -131,4 +139,43 @@ fn says_why_it_refuses() {
         let message = run(keys_class(&[("n", held)], &[]), key, &[]).err().unwrap();
         assert!(message.contains(cause), "{message}");
     }
+}
+
+#[test]
+fn a_js5_modulus_after_the_login_modulus_is_not_taken_for_the_exponent() {
+    let fields = [("login", "<old.n:x>"), ("js5", "<js5.n:x>"), ("e", "<js5.e:x>")];
+    let outcome = run(keys_class(&fields, &[["e", "login"], ["e", "js5"]]), "n = <old.n>", &[]).unwrap();
+    assert_eq!(outcome.strings, ["<login.n:x>", "<js5.n:x>", "10001"].map(fill));
+}
+
+#[test]
+fn every_copy_of_a_class_is_patched_under_any_name_that_java_loads() {
+    let (_, bytes) = keys_class(&[("e", "<old.e>"), ("n", "<old.n>")], &[["e", "n"]]).file();
+    for names in [&["k.class", "META-INF/versions/11/k.class"][..], &["k.class/"]] {
+        let classes = names.iter().map(|name| (name.to_string(), bytes.clone())).collect();
+        let outcome = run_on(classes, "n = <old.n>\ne = <old.e>", &[]).unwrap();
+        assert_eq!(outcome.strings, ["65537", "<login.n>"].map(fill), "{names:?}");
+    }
+}
+
+#[test]
+fn a_host_is_replaced_in_a_string_that_has_an_emoji() {
+    let mut class = keys_class(&[("n", "<js5.n>")], &[]);
+    let (name, mut bytes) = class.string("10.0.0.1 ######").method("hosts", "()V").file();
+    // A class file holds it as two surrogates, which UTF-8 forbids.
+    let at = memchr::memmem::find(&bytes, b"######").unwrap();
+    bytes[at..at + 6].copy_from_slice(b"\xed\xa0\xbd\xed\xb8\x80");
+    let outcome = run_on(vec![(name, bytes)], "<js5.n>", &["10.0.0.1=localhost"]).unwrap();
+    assert_eq!(outcome.strings[1], "localhost \u{1f600}");
+}
+
+#[test]
+fn a_modulus_in_pieces_is_replaced() {
+    let modulus = fill("<js5.n>");
+    let mut class = Class::new("k");
+    class.new_object("java/math/BigInteger").string(&modulus[..60]).string(&modulus[60..]);
+    class.member(INVOKEVIRTUAL, "java/lang/String", "concat", "(Ljava/lang/String;)Ljava/lang/String;");
+    class.member(INVOKESPECIAL, "java/math/BigInteger", "<init>", "(Ljava/lang/String;)V");
+    class.member(PUTSTATIC, "k", "n", BIG_INTEGER).method("<clinit>", "()V");
+    assert_eq!(run(class, "<js5.n>", &[]).unwrap().strings.concat(), fill("<login.n>"));
 }

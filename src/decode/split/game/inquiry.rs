@@ -2,7 +2,7 @@
 
 use super::secrecy;
 use super::stream::Stream;
-use crate::decode::blame::{Candidate, Effort, Symptom, Verdict, Wording, can_repeat};
+use crate::decode::blame::{Candidate, Effort, Job, Symptom, Ticket, Verdict, Wording, can_repeat};
 use crate::decode::framing::{Cursor, Keystream};
 use crate::decode::split::{Frame, Inbox, Io, Sink, cipher};
 use crate::protocol::Protocol;
@@ -17,10 +17,17 @@ const MAX_ROUNDS: u8 = 16;
 const ROUNDS_TO_GUESS: u8 = 3;
 /// A side that needs more corrections is not decoded further.
 const MAX_CORRECTIONS: usize = 256;
+/// How many packets one side's searches may weigh in all: about a second of work, and more as the session goes on.
+const BUDGET_STEPS: usize = 4_000_000;
+const BUDGET_STEPS_PER_BYTE: usize = 4;
+/// With more bytes than this waiting for a search that runs elsewhere, it is given up.
+const MAX_WAITING_BYTES: u64 = 1 << 20;
 /// With this many bytes of evidence, a reading that has not convinced is wrong.
 const AMPLE_EVIDENCE: u64 = 1024;
 /// The lead that it takes to switch ISAAC for one side.
 const OTHER_CIPHER_BITS: f32 = 32.0;
+/// The chance from which the likeliest reading has no rival worth waiting for.
+const CERTAIN: f32 = 0.99;
 
 pub struct Inquiry {
     symptom: Symptom,
@@ -33,12 +40,36 @@ pub struct Inquiry {
     searched_to: u64,
     /// The offset that the last reported guess blamed.
     guessed: Option<u64>,
+    /// The search that is running elsewhere.
+    pending: Option<(Ticket, Request)>,
+    /// Whether the search on all the evidence has begun.
+    is_concluded: bool,
+}
+
+/// What a search was asked.
+#[derive(Clone, Copy)]
+struct Request {
+    /// The offset at which the evidence ends.
+    horizon: u64,
+    /// Whether the sender stopped there.
+    paused: bool,
+    patience: Patience,
 }
 
 impl Inquiry {
     pub fn stalled(symptom: Symptom, time_us: u64) -> Self {
-        let (due_us, rounds, searched_to, guessed) = Default::default();
-        Self { symptom, time_us, blocks: false, evidence: FIRST_EVIDENCE, due_us, rounds, searched_to, guessed }
+        Self {
+            symptom,
+            time_us,
+            blocks: false,
+            evidence: FIRST_EVIDENCE,
+            due_us: None,
+            rounds: 0,
+            searched_to: 0,
+            guessed: None,
+            pending: None,
+            is_concluded: false,
+        }
     }
 }
 
@@ -60,8 +91,21 @@ impl Stream {
         self.inquiry.as_ref().is_some_and(|inquiry| inquiry.blocks)
     }
 
+    /// Whether a search for it is running elsewhere.
+    pub fn awaits_verdict(&self) -> bool {
+        self.inquiry.as_ref().is_some_and(|inquiry| inquiry.pending.is_some())
+    }
+
+    pub(super) fn can_afford_search(&self) -> bool {
+        let framed = (self.at.offset - self.start.offset) as usize;
+        self.steps_taken < BUDGET_STEPS.saturating_add(framed.saturating_mul(BUDGET_STEPS_PER_BYTE))
+    }
+
     /// Searches at fixed offsets, so that it does not matter how the bytes were cut. False once more are needed.
     pub(super) fn gather(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
+        if self.awaits_verdict() {
+            return self.end - self.at.offset > MAX_WAITING_BYTES && self.abandon_search(protocol, io);
+        }
         let Some(inquiry) = self.inquiry.as_mut().filter(|inquiry| self.at.offset + inquiry.evidence <= self.end)
         else {
             return false;
@@ -71,13 +115,15 @@ impl Stream {
             bytes => (self.at.offset + bytes, if bytes < AMPLE_EVIDENCE { Patience::Plenty } else { Patience::Little }),
         };
         inquiry.evidence *= 4;
-        self.examine(protocol, horizon, false, patience, io);
+        self.examine(protocol, Request { horizon, paused: false, patience }, io);
         true
     }
 
     pub fn is_waiting(&self) -> bool {
         let open = |it: &Inquiry| it.searched_to < self.end || it.blocks && it.rounds < ROUNDS_TO_GUESS;
-        !self.stopped && self.inquiry.as_ref().is_some_and(|inquiry| inquiry.rounds < MAX_ROUNDS && open(inquiry))
+        !self.stopped
+            && !self.awaits_verdict()
+            && self.inquiry.as_ref().is_some_and(|inquiry| inquiry.rounds < MAX_ROUNDS && open(inquiry))
     }
 
     pub fn tick(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) {
@@ -90,14 +136,54 @@ impl Stream {
         }
         (inquiry.due_us, inquiry.rounds, inquiry.searched_to) = (Some(next_us), inquiry.rounds + 1, self.end);
         let patience = if inquiry.blocks && inquiry.rounds == MAX_ROUNDS { Patience::None } else { Patience::Little };
-        if self.examine(protocol, self.horizon(), true, patience, io) {
+        if self.examine(protocol, Request { horizon: self.horizon(), paused: true, patience }, io) {
             self.advance(protocol, self.end, io);
         }
     }
 
-    /// No more evidence will come. True if there is something to frame or to hand over.
-    pub(super) fn conclude(&mut self, protocol: &Protocol, paused: bool, io: &mut Io<impl Sink>) -> bool {
-        self.examine(protocol, self.horizon(), paused, Patience::None, io)
+    /// No more evidence will come, so each inquiry gets a last search. One may still be running elsewhere after this.
+    pub(super) fn conclude(&mut self, protocol: &Protocol, paused: bool, io: &mut Io<impl Sink>) {
+        while !self.stopped
+            && let Some(inquiry) = self.inquiry.as_mut().filter(|it| !it.is_concluded && it.pending.is_none())
+        {
+            inquiry.is_concluded = true;
+            if self.examine(protocol, Request { horizon: self.horizon(), paused, patience: Patience::None }, io) {
+                self.advance(protocol, self.end, io);
+            }
+        }
+    }
+
+    /// Takes the outcome of a search that ran elsewhere. `None` if it never will.
+    pub fn take_verdict(
+        &mut self,
+        protocol: &Protocol,
+        ticket: Ticket,
+        verdict: Option<Verdict>,
+        io: &mut Io<impl Sink>,
+    ) {
+        let pending = self.inquiry.as_mut().and_then(|inquiry| inquiry.pending.take_if(|(own, _)| *own == ticket));
+        let Some((_, request)) = pending else { return };
+        match verdict {
+            Some(verdict) => self.weigh_verdict(protocol, request, verdict, io),
+            None => self.abandon_search(protocol, io),
+        };
+        self.advance(protocol, self.end, io);
+        self.wind_up(protocol, io);
+    }
+
+    /// True if that ends the inquiry. A packet that is merely not whole yet goes on waiting.
+    fn abandon_search(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
+        if !self.is_blocked() {
+            if let Some(inquiry) = &mut self.inquiry {
+                inquiry.rounds = MAX_ROUNDS;
+                inquiry.is_concluded = true;
+            }
+            return false;
+        }
+        let finding = self.wording(protocol).map(|wording| wording.unsearched());
+        self.report(finding.into_iter().collect(), io);
+        self.give_up(protocol, self.at.offset, io);
+        true
     }
 
     fn horizon(&self) -> u64 {
@@ -105,26 +191,47 @@ impl Stream {
     }
 
     /// True if the inquiry is over.
-    fn examine(
+    fn examine(&mut self, protocol: &Protocol, request: Request, io: &mut Io<impl Sink>) -> bool {
+        self.history.trim(self.at);
+        if !self.can_afford_search() {
+            return self.abandon_search(protocol, io);
+        }
+        let mut keys = std::mem::take(&mut self.keys);
+        let paused = request.paused && request.horizon == self.end;
+        let scene = self.scene(protocol, &io.inboxes[self.from], request.horizon, paused);
+        if !io.sink.defers_searches() {
+            let verdict = scene.search(&mut keys, Effort::Full);
+            self.keys = keys;
+            return self.weigh_verdict(protocol, request, verdict, io);
+        }
+        let ticket = Ticket { from: self.from, number: self.searches };
+        let job = Job::new(ticket, self.protocol.clone(), &scene, keys.clone());
+        self.keys = keys;
+        self.searches += 1;
+        io.emit(Frame::Search(Box::new(job)));
+        if let Some(inquiry) = &mut self.inquiry {
+            inquiry.pending = Some((ticket, request));
+        }
+        false
+    }
+
+    /// True if the inquiry is over.
+    fn weigh_verdict(
         &mut self,
         protocol: &Protocol,
-        horizon: u64,
-        paused: bool,
-        patience: Patience,
+        request: Request,
+        verdict: Verdict,
         io: &mut Io<impl Sink>,
     ) -> bool {
         let Some(&Inquiry { symptom, blocks, rounds, .. }) = self.inquiry.as_ref() else { return false };
-        self.history.trim(self.at);
-        let (mut keys, inbox, paused) =
-            (std::mem::take(&mut self.keys), &io.inboxes[self.from], paused && horizon == self.end);
-        let verdict = self.scene(protocol, inbox, horizon, paused).search(&mut keys, Effort::Full);
-        self.keys = keys;
-        if let Some(keys) = self.other_cipher(protocol, inbox, horizon, &verdict) {
+        let Request { horizon, patience, .. } = request;
+        self.steps_taken += verdict.steps;
+        if let Some(keys) = self.other_cipher(protocol, &io.inboxes[self.from], horizon, &verdict) {
             let finding = self.wording(protocol).map(|wording| wording.one_way_isaac(keys.is_on()));
             finding.into_iter().for_each(|finding| io.report(finding));
             let fault = Fault::Isaac(keys.is_on());
             self.keys = keys;
-            self.resume(self.start, Correction { opcode: 0, fault, repeats: false }, io);
+            self.resume(protocol, self.start, Correction { opcode: 0, fault, repeats: false }, io);
             self.fault = None;
             return true;
         }
@@ -132,7 +239,7 @@ impl Stream {
         let convicted = verdict.best().filter(|_| verdict.convicts(self.keys.is_on()));
         // An unknown opcode may come again and settle its size.
         let settled = |best: &&Candidate| match patience {
-            Patience::Plenty if table.get(best.opcode).is_none() => verdict.chance(|it| it.bits == best.bits) > 0.99,
+            Patience::Plenty if table.get(best.opcode).is_none() => verdict.chance(|it| it.bits == best.bits) > CERTAIN,
             Patience::Plenty | Patience::Little => verdict.agrees(),
             Patience::None => true,
         };
@@ -152,7 +259,10 @@ impl Stream {
                 (self.inquiry, self.cleared) = (None, Some(self.at.offset));
             } else if patience == Patience::None && guess.is_some() && verdict.lead() > 0.0 {
                 let first = findings(self).into_iter().take(1);
-                let doubt = |it: Finding| Finding { code: "possible-desync".into(), severity: Severity::Warning, ..it };
+                let doubt = |it: Finding| {
+                    let code = if it.code == "unknown-sizes" { it.code } else { "possible-desync".into() };
+                    Finding { code, severity: Severity::Warning, ..it }
+                };
                 self.report(first.map(doubt).collect(), io);
             }
             return blocks;
@@ -206,10 +316,11 @@ impl Stream {
         let always = best.spared == 0 && (best.again > 0 || self.history.last_had(opcode, fault));
         let repeats = protocol.packet(self.from, opcode).is_none()
             || always && !is_wrap(fault) && fault != Fault::None && can_repeat(fault);
-        self.resume(at, Correction { opcode, fault, repeats }, io);
+        self.resume(protocol, at, Correction { opcode, fault, repeats }, io);
     }
 
-    fn resume(&mut self, at: Cursor, correction: Correction, io: &mut Io<impl Sink>) {
+    fn resume(&mut self, protocol: &Protocol, at: Cursor, correction: Correction, io: &mut Io<impl Sink>) {
+        self.doubt_held(protocol, io);
         self.history.retract(at.offset);
         self.history.correct(correction);
         io.emit(Frame::Retract(Retract { from: self.from, offset: at.offset, correction: Some(correction) }));
@@ -219,6 +330,8 @@ impl Stream {
 
     /// Voids the packets from `offset` on, and hands over their bytes and all others as not understood.
     fn give_up(&mut self, protocol: &Protocol, offset: u64, io: &mut Io<impl Sink>) {
+        self.doubt_held(protocol, io);
+        io.emit(Frame::FramingLost(self.from));
         let (from, scene) = (self.from, self.scene(protocol, &io.inboxes[self.from], self.end, false));
         let (mut bytes, first) = (scene.bytes.to_vec(), scene.first);
         secrecy::blank(&mut bytes, first, &self.history, scene.table, io.sink.password());

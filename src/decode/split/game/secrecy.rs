@@ -6,7 +6,8 @@ use memchr::memmem;
 
 use crate::decode::blame::History;
 use crate::decode::split::Inbox;
-use crate::protocol::{PacketDef, Privacy, Role, Table};
+use crate::privacy::packet::can_hold_secret;
+use crate::protocol::{PacketDef, Privacy, Table};
 
 /// The same packet, with none of its payload kept.
 pub fn secret(def: &PacketDef) -> PacketDef {
@@ -35,10 +36,7 @@ pub fn cuts_password(password: &[u8], inbox: &Inbox, wire: &Range<u64>, history:
 pub fn blank(bytes: &mut [u8], first: u64, history: &History, table: &Table, password: &[u8]) {
     let found: Vec<_> = memmem::find_iter(bytes, password).filter(|_| !password.is_empty()).collect();
     found.into_iter().for_each(|at| bytes[at..at + password.len()].fill(b'*'));
-    let guarded = |def: &PacketDef| {
-        def.strictest_privacy() == Some(Privacy::Secret) || matches!(def.role, Some(Role::Command | Role::NumberPrompt))
-    };
-    for packet in history.window().iter().filter(|packet| table.get(packet.opcode).is_some_and(guarded)) {
+    for packet in history.window().iter().filter(|packet| table.get(packet.opcode).is_some_and(can_hold_secret)) {
         bytes[(packet.at.offset - first) as usize + usize::from(packet.header_length)..][..packet.length as usize]
             .fill(0);
     }

@@ -1,12 +1,14 @@
 //! One side's game packets.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use super::belief::{Belief, Ending, Evidence};
 use super::inquiry::Inquiry;
 use super::secrecy;
 use crate::decode::blame::{Effort, History, Scene, Seen, Shape, Symptom};
 use crate::decode::framing::{self, Cursor, Keystream, Next};
-use crate::decode::split::{Frame, Inbox, Io, PacketFrame, Sink};
+use crate::decode::split::{Frame, Inbox, Io, PacketFrame, Sink, Trust};
 use crate::protocol::{PacketDef, Privacy, Protocol};
 use crate::record::{Fault, Finding, StreamStart};
 use crate::wire::Side;
@@ -20,6 +22,7 @@ const GLANCE_PACKETS: usize = 4;
 const REVIEW_AFTER: u8 = 8;
 
 pub struct Stream {
+    pub(super) protocol: Arc<Protocol>,
     pub(super) from: Side,
     pub(super) seed: [i32; 4],
     pub keys: Keystream,
@@ -37,14 +40,38 @@ pub struct Stream {
     pub(super) cleared: Option<u64>,
     pub(super) inquiry: Option<Inquiry>,
     pub(super) stopped: bool,
+    /// The server's stays empty.
+    pub(super) belief: Belief,
+    pub(super) peer_is_decoded: bool,
+    /// How many searches it has handed over, and how many packets all of its searches have weighed.
+    pub(super) searches: u64,
+    pub(super) steps_taken: usize,
+    /// Set once no more bytes will come.
+    closing: Option<Closing>,
+}
+
+/// Why no more bytes will come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Closing {
+    SenderEnded,
+    BytesLost,
+}
+
+/// A packet that has been framed.
+struct Framed<'a> {
+    def: &'a PacketDef,
+    payload: &'a [u8],
+    after: Cursor,
+    fault: Fault,
 }
 
 impl Stream {
-    pub fn new(from: Side, seed: [i32; 4], start: StreamStart) -> Self {
+    pub fn new(protocol: Arc<Protocol>, from: Side, seed: [i32; 4], start: StreamStart) -> Self {
         let at = Cursor { offset: start.offset, spent: start.spent };
         let (keys, history) = (Keystream::new(seed, from), History::default());
         let (fault, recovered, review_in, cleared, inquiry, stopped) = Default::default();
         Self {
+            protocol,
             from,
             seed,
             keys,
@@ -58,6 +85,11 @@ impl Stream {
             cleared,
             inquiry,
             stopped,
+            belief: Belief::default(),
+            peer_is_decoded: true,
+            searches: 0,
+            steps_taken: 0,
+            closing: None,
         }
     }
 
@@ -67,13 +99,42 @@ impl Stream {
         while !self.stopped {
             let progress = if self.is_blocked() { self.gather(protocol, io) } else { self.frame(protocol, io) };
             if !progress {
-                let (oldest, inbox) = (self.history.trim(self.at), &mut io.inboxes[self.from]);
+                let in_window = self.history.trim(self.at);
+                let oldest = self.belief.oldest().filter(|held| held.offset < in_window.offset).unwrap_or(in_window);
+                let inbox = &mut io.inboxes[self.from];
                 inbox.seek(self.at.offset);
                 inbox.forget_before(oldest.offset);
                 return self.keys.forget_before(oldest.spent.saturating_sub(8));
             }
         }
         io.give_up(self.from, true);
+    }
+
+    pub(super) fn ending(&self) -> Ending {
+        if self.stopped || self.is_blocked() {
+            Ending::Lost
+        } else if self.at.offset < self.end {
+            Ending::InsidePacket
+        } else {
+            Ending::Whole
+        }
+    }
+
+    /// Gives a verdict on the packets that have been held long enough by `now_us`.
+    pub(super) fn judge_held(&mut self, protocol: &Protocol, now_us: u64, io: &mut Io<impl Sink>) {
+        let ending = self.ending();
+        loop {
+            let table = &protocol.tables[self.from];
+            let evidence = Evidence { table, keys: &mut self.keys, inbox: &io.inboxes[self.from], end: self.end };
+            let Some(verdict) = self.belief.judge_overdue(now_us, ending, evidence) else { return };
+            io.emit(Frame::Verdict(verdict));
+        }
+    }
+
+    /// The framing has failed here, so the packets that are held, and any that are framed again up to here, may be garbage.
+    pub(super) fn doubt_held(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) {
+        self.belief.doubt_before(self.at.offset + 1);
+        self.judge_held(protocol, u64::MAX, io);
     }
 
     /// Frames routine packets, and then one that is not. False once more bytes are needed.
@@ -86,7 +147,8 @@ impl Stream {
                 break;
             }
             let (inbox, payload) = (&io.inboxes[self.from], &bytes[extent.header_length()..extent.wire_length()]);
-            self.emit(protocol, extent.def, payload, extent.after(self.at), inbox, io.sink, io.time_us);
+            let packet = Framed { def: extent.def, payload, after: extent.after(self.at), fault: Fault::None };
+            self.emit(protocol, packet, inbox, io.sink, io.time_us);
         }
         if self.at != before {
             self.inquiry = None;
@@ -144,7 +206,13 @@ impl Stream {
             def = Cow::Owned(secrecy::secret(&def));
         }
         self.history.admit(cut.opcode, cut.length);
-        self.emit(protocol, &def, &payload, cut.after, inbox, io.sink, io.time_us);
+        self.emit(
+            protocol,
+            Framed { def: &def, payload: &payload, after: cut.after, fault },
+            inbox,
+            io.sink,
+            io.time_us,
+        );
         if self.fault.take().is_some() {
             self.history.settled_to = self.at.offset;
         }
@@ -167,25 +235,37 @@ impl Stream {
     }
 
     #[inline(always)]
-    #[expect(clippy::too_many_arguments)]
-    fn emit(
-        &mut self,
-        protocol: &Protocol,
-        def: &PacketDef,
-        payload: &[u8],
-        after: Cursor,
-        inbox: &Inbox,
-        sink: &mut impl Sink,
-        time_us: u64,
-    ) {
+    fn emit(&mut self, protocol: &Protocol, packet: Framed, inbox: &Inbox, sink: &mut impl Sink, time_us: u64) {
+        let Framed { def, payload, after, fault } = packet;
         let (from, wire, length) = (self.from, self.at.offset..after.offset, payload.len() as u32);
         let cuts =
             from == Side::Client && secrecy::cuts_password(sink.password(), inbox, &wire, &self.history, def.opcode);
         let hidden = cuts.then(|| Box::new(secrecy::secret(def)));
         let header_length = (wire.end - wire.start - u64::from(length)) as u8;
         self.history.push(Seen { at: self.at, time_us, length, opcode: def.opcode, header_length });
-        let (def, recovered) = (hidden.as_deref().unwrap_or(def), self.recovered);
-        sink.frame(time_us, Frame::Packet(PacketFrame { protocol, from, def, payload, wire, recovered }));
+        let trust = match from {
+            _ if !fault.leaves_payload_alone() => Trust::Doubted,
+            Side::Client if sink.searches() => Trust::AwaitsVerdict,
+            _ => Trust::Sound,
+        };
+        let frame = PacketFrame {
+            protocol,
+            from,
+            def: hidden.as_deref().unwrap_or(def),
+            payload,
+            wire,
+            recovered: self.recovered,
+            trust,
+            peer_is_decoded: self.peer_is_decoded,
+        };
+        sink.frame(time_us, Frame::Packet(frame));
+        if trust == Trust::AwaitsVerdict {
+            self.belief.hold(self.at, after.offset, time_us);
+            let evidence = Evidence { table: &protocol.tables[from], keys: &mut self.keys, inbox, end: self.end };
+            if let Some(verdict) = self.belief.judge_followed(evidence) {
+                sink.frame(time_us, Frame::Verdict(verdict));
+            }
+        }
         self.at = after;
     }
 
@@ -202,10 +282,14 @@ impl Stream {
     }
 
     fn looks_wrong(&mut self, protocol: &Protocol, inbox: &Inbox, horizon: u64, depth: usize) -> bool {
+        if !self.can_afford_search() {
+            return false;
+        }
         self.history.trim(self.at);
         let mut keys = std::mem::take(&mut self.keys);
         let verdict = self.scene(protocol, inbox, horizon, false).search(&mut keys, Effort::Glance(depth));
         self.keys = keys;
+        self.steps_taken += verdict.steps;
         verdict.convicts(self.keys.is_on())
     }
 
@@ -217,11 +301,20 @@ impl Stream {
         }
     }
 
-    /// No more bytes will be framed. `paused` says that the sender ended here, and no bytes were lost.
-    pub fn stop(&mut self, protocol: &Protocol, paused: bool, io: &mut Io<impl Sink>) {
-        while !self.stopped && self.inquiry.is_some() && self.conclude(protocol, paused, io) {
-            self.advance(protocol, self.end, io);
+    /// No more bytes will be framed.
+    pub fn stop(&mut self, protocol: &Protocol, closing: Closing, io: &mut Io<impl Sink>) {
+        self.closing = Some(closing);
+        self.wind_up(protocol, io);
+    }
+
+    /// Hands over what is left of a stream that is closing, once its searches are done.
+    pub(super) fn wind_up(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) {
+        let Some(closing) = self.closing else { return };
+        self.conclude(protocol, closing == Closing::SenderEnded, io);
+        if self.awaits_verdict() {
+            return;
         }
+        self.judge_held(protocol, u64::MAX, io);
         let begun = self.begun(protocol, &io.inboxes[self.from]);
         io.give_up(self.from, begun.is_none_or(|def| def.strictest_privacy() != Some(Privacy::Secret)));
         (self.stopped, self.inquiry) = (true, None);

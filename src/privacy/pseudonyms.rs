@@ -19,10 +19,10 @@ pub(super) const TEXT: &str = "tapprivate";
 pub(super) const BLANK: &str = "***";
 pub(super) const HOST: &str = "127.0.0.1";
 /// One character in any Huffman table, so that a server still passes the message on.
-pub(super) const PACKED_TEXT: &str = "0100000000";
+pub const PACKED_TEXT: &str = "0100000000";
 
 /// Past this many, marked fields are still replaced, but their values are not looked for elsewhere.
-const MAX_SOUGHT: usize = 100_000;
+const MAX_PATTERNS: usize = 100_000;
 /// Text this long does not turn up by chance inside a word.
 const DISTINCTIVE: usize = 6;
 const MAX_NAME: usize = 12;
@@ -34,7 +34,7 @@ pub fn user(nth: usize) -> String {
 
 /// The values to look for, each with what replaces it.
 #[derive(Default)]
-pub struct Sought {
+pub struct Patterns {
     names: BTreeMap<Vec<u8>, String>,
     others: usize,
     texts: BTreeMap<Vec<u8>, Replacement>,
@@ -46,7 +46,7 @@ struct Replacement {
     whole_word: bool,
 }
 
-impl Sought {
+impl Patterns {
     /// It is found in any case, with spaces or underscores, cut to 12 characters, and in base 37.
     pub fn name(&mut self, name: &str, with: &str) {
         let whole = folded_name(name);
@@ -67,14 +67,14 @@ impl Sought {
     }
 
     pub(super) fn other_player(&mut self, name: &str) {
-        if !self.names.contains_key(&folded_name(name)) && !is_stand_in(name) && self.has_room() {
+        if !self.names.contains_key(&folded_name(name)) && !is_pseudonym(name) && self.has_room() {
             self.others += 1;
             self.name(name, &format!("{OTHER}{}", self.others));
         }
     }
 
     pub(super) fn text(&mut self, value: &str) {
-        if value.trim().len() >= DISTINCTIVE && !is_stand_in(value) {
+        if value.trim().len() >= DISTINCTIVE && !is_pseudonym(value) {
             self.word(value, TEXT);
         }
     }
@@ -107,12 +107,12 @@ impl Sought {
     }
 
     fn has_room(&self) -> bool {
-        self.texts.len() < MAX_SOUGHT
+        self.texts.len() < MAX_PATTERNS
     }
 
-    pub fn compile(self, huffman: Option<&Huffman>) -> anyhow::Result<StandIns> {
+    pub fn compile(self, huffman: Option<&Huffman>) -> anyhow::Result<Pseudonyms> {
         let (texts, bytes) = (Search::new(self.texts)?, Search::new(self.bytes)?);
-        Ok(StandIns { names: self.names, texts, bytes, huffman: huffman.cloned() })
+        Ok(Pseudonyms { names: self.names, texts, bytes, huffman: huffman.cloned() })
     }
 }
 
@@ -140,10 +140,10 @@ struct Search {
 }
 
 impl Search {
-    fn new(mut sought: BTreeMap<Vec<u8>, Replacement>) -> anyhow::Result<Self> {
-        sought.remove([].as_slice());
-        let automaton = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(sought.keys())?;
-        Ok(Self { automaton, replacements: sought.into_values().collect() })
+    fn new(mut patterns: BTreeMap<Vec<u8>, Replacement>) -> anyhow::Result<Self> {
+        patterns.remove([].as_slice());
+        let automaton = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns.keys())?;
+        Ok(Self { automaton, replacements: patterns.into_values().collect() })
     }
 
     /// `bytes` with what was found in `searched` replaced. `None` if nothing was.
@@ -162,20 +162,20 @@ impl Search {
 }
 
 /// Each method gives `None` where there is nothing to replace.
-pub struct StandIns {
+pub struct Pseudonyms {
     names: BTreeMap<Vec<u8>, String>,
     texts: Search,
     bytes: Search,
-    pub(super) huffman: Option<Huffman>,
+    huffman: Option<Huffman>,
 }
 
-impl StandIns {
+impl Pseudonyms {
     /// For a value that is known to be a player's name.
     pub(super) fn name(&self, name: &str) -> String {
         match self.names.get(&folded_name(name)) {
             _ if name.trim().is_empty() => String::new(),
             Some(known) => known.clone(),
-            None if is_stand_in(name) => name.to_lowercase(),
+            None if is_pseudonym(name) => name.to_lowercase(),
             None => format!("{OTHER}0"),
         }
     }
@@ -226,7 +226,7 @@ impl StandIns {
         }
     }
 
-    pub(super) fn in_packed(&self, hex: &str) -> Option<String> {
+    fn in_packed(&self, hex: &str) -> Option<String> {
         Some(const_hex::encode(self.huffman.as_ref()?.encode(&self.in_text(&self.unpacked(hex)?)?)))
     }
 }
@@ -236,28 +236,28 @@ fn is_break(bytes: &[u8], at: Option<usize>) -> bool {
 }
 
 /// What follows the stand-in that the text starts with.
-fn after_stand_in(text: &[u8]) -> Option<&[u8]> {
+fn after_pseudonym(text: &[u8]) -> Option<&[u8]> {
     let after =
         |word: &str| text.split_at_checked(word.len()).filter(|(it, _)| it.eq_ignore_ascii_case(word.as_bytes()));
     let (_, rest) = [USER, OTHER, TEXT, BLANK].into_iter().find_map(after)?;
     Some(&rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..])
 }
 
-pub(super) fn is_stand_in(text: &str) -> bool {
-    after_stand_in(text.as_bytes()).is_some_and(<[u8]>::is_empty)
+pub(super) fn is_pseudonym(text: &str) -> bool {
+    after_pseudonym(text.as_bytes()).is_some_and(<[u8]>::is_empty)
 }
 
 /// Where the first stand-in starts.
-pub fn find_stand_in(text: &[u8]) -> Option<usize> {
-    memchr::memchr2_iter(b't', b'T', text).find(|&at| after_stand_in(&text[at..]).is_some())
+pub fn find_pseudonym(text: &[u8]) -> Option<usize> {
+    memchr::memchr2_iter(b't', b'T', text).find(|&at| after_pseudonym(&text[at..]).is_some())
 }
 
 /// Whether two texts are the same but for their stand-ins. One also matches a plain word, since the export of a user
 /// called `test` has a stand-in in "a test world", and that of anyone else has not.
-pub fn same_but_for_stand_ins(a: &[u8], b: &[u8]) -> bool {
+pub fn same_but_for_pseudonyms(a: &[u8], b: &[u8]) -> bool {
     fn same<'a>(mut a: &'a [u8], mut b: &'a [u8], tries: &mut u32) -> bool {
         loop {
-            (a, b) = match (after_stand_in(a), after_stand_in(b), a.split_first(), b.split_first()) {
+            (a, b) = match (after_pseudonym(a), after_pseudonym(b), a.split_first(), b.split_first()) {
                 (Some(a), Some(b), ..) => (a, b),
                 (None, Some(_), ..) => (b, a),
                 (Some(rest), None, ..) => {
@@ -277,10 +277,10 @@ pub fn same_but_for_stand_ins(a: &[u8], b: &[u8]) -> bool {
 mod tests {
     use super::*;
 
-    fn of(name: &str) -> StandIns {
-        let mut sought = Sought::default();
-        sought.name(name, &user(1));
-        sought.compile(None).unwrap()
+    fn of(name: &str) -> Pseudonyms {
+        let mut patterns = Patterns::default();
+        patterns.name(name, &user(1));
+        patterns.compile(None).unwrap()
     }
 
     #[test]
@@ -294,7 +294,7 @@ mod tests {
 
     #[test]
     fn a_stand_in_matches_another_or_one_word_and_nothing_else() {
-        let same = |a: &str, b: &str| same_but_for_stand_ins(a.as_bytes(), b.as_bytes());
+        let same = |a: &str, b: &str| same_but_for_pseudonyms(a.as_bytes(), b.as_bytes());
         assert!(same("Hi tapuser1, a tapuser1 world", "Hi Tapother12, a test world"));
         assert!(same("Change your *** now", "Change your password now"));
         assert!(!same("Hi tapuser1.", "Hi .") && !same("Hi tapuser1.", "Bye tapuser1.") && !same("tapuser1", "a b"));

@@ -1,58 +1,29 @@
 //! Writes a copy of a client that encrypts its logins for the proxy.
 
+mod confirm;
+mod constants;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{Seek, Write};
+use std::io::{Cursor, Write};
 use std::path::Path;
-use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use constants::{for_each_string, moduli, parse, runs};
 use num_bigint::BigUint;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
 use super::code;
-use super::exponent::{self, Exponent, parse};
+use super::exponent::{self, Exponent};
+use super::hosts::{self, HostChange};
 use super::jar::{self, Class};
+use super::numbers::{self, Numbers, Piece};
 use super::pool::Pool;
 use crate::crypto::{self, Key, KeyFile};
 use crate::wire::text::printable;
 
 /// How Whirlpool's table starts. A client needs that hash to check the signature on the JS5 master index.
 const WHIRLPOOL_TABLE: &str = "\u{1823}\u{c6e8}";
-
-/// `OLD=NEW`, two host names or addresses.
-#[derive(Clone, Debug)]
-pub struct HostChange {
-    old: String,
-    new: String,
-}
-
-impl FromStr for HostChange {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let is_host = |host: &str| (1..=253).contains(&host.len()) && host.chars().all(is_host_char);
-        match text.split_once('=').map(|(old, new)| (old.trim(), new.trim())) {
-            Some((old, new)) if is_host(old) && is_host(new) => Ok(Self { old: old.to_lowercase(), new: new.into() }),
-            _ => bail!("expected two hosts without ports, as in play.example.com=127.0.0.1"),
-        }
-    }
-}
-
-fn is_host_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_')
-}
-
-/// Replaces each whole host in `text`, in one pass, so that a new host is never replaced again.
-fn replace_hosts<'a>(text: &str, hosts: &'a [HostChange], used: &mut BTreeSet<&'a str>) -> String {
-    let replace = |piece: &str| {
-        let (word, end) = piece.split_at(piece.trim_end_matches(|c| !is_host_char(c)).len());
-        let Some(host) = hosts.iter().find(|host| word.eq_ignore_ascii_case(&host.old)) else { return piece.into() };
-        used.insert(&host.old);
-        format!("{}{end}", host.new)
-    };
-    text.split_inclusive(|c| !is_host_char(c)).map(replace).collect()
-}
 
 /// What was done, in words.
 #[derive(Debug)]
@@ -63,47 +34,29 @@ pub struct Patched {
     pub warnings: Vec<String>,
 }
 
-pub fn patch(
-    jar: &Path,
-    server: &KeyFile,
-    proxy: &Key,
-    hosts: &[HostChange],
-    out: impl Write + Seek,
-) -> Result<Patched> {
+pub fn patch(jar: &Path, server: &KeyFile, proxy: &Key, hosts: &[HostChange], mut out: impl Write) -> Result<Patched> {
     ensure!(
         !jar.is_dir(),
         "{} is a folder; name a jar, or put the modulus that `runetap keygen` prints into the source",
         jar.display()
     );
     let classes = jar::read_classes(jar)?;
-    let moduli = moduli(&classes);
-    let server_key = choose_key(&moduli, server, proxy).with_context(|| format!("cannot patch {}", jar.display()))?;
+    let numbers = numbers::find(&classes);
+    let moduli = moduli(&classes, &numbers);
+    let cannot_patch = || format!("cannot patch {}", jar.display());
+    let server_key = choose_key(&moduli, server, proxy).with_context(cannot_patch)?;
     let report = Patched { server_key: server_key.clone(), changes: Vec::new(), warnings: Vec::new() };
-    let mut patcher = Patcher { classes: &classes, edited: BTreeMap::new(), report };
+    let mut patcher = Patcher { classes: &classes, numbers: &numbers, edited: BTreeMap::new(), report };
 
-    patcher.replace_modulus(proxy)?;
-    patcher.replace_exponent(proxy)?;
+    patcher.replace_modulus(proxy).with_context(cannot_patch)?;
+    patcher.replace_exponent(proxy).with_context(cannot_patch)?;
     patcher.replace_hosts(hosts)?;
     patcher.warn(proxy, moduli.len());
-    patcher.write(jar, out)
-}
-
-/// Every string constant, with the index of its class and its own.
-fn for_each_string(classes: &[Class], mut visit: impl FnMut(usize, usize, &str)) {
-    for (class_index, class) in classes.iter().enumerate() {
-        if let Some(pool) = Pool::parse(&class.bytes) {
-            pool.strings().for_each(|(index, text)| visit(class_index, index, text));
-        }
-    }
-}
-
-fn moduli(classes: &[Class]) -> BTreeSet<BigUint> {
-    let mut found = BTreeSet::new();
-    for_each_string(classes, |_, _, text| {
-        let decimal = parse(text, 10);
-        found.extend(decimal.or_else(|| parse(text, 16)).filter(crypto::could_be_modulus));
-    });
-    found
+    let copy = patcher.write(jar)?;
+    patcher.confirm(&jar::classes_in(&copy)?, proxy, hosts).with_context(cannot_patch)?;
+    out.write_all(&copy)?;
+    out.flush()?;
+    Ok(patcher.report)
 }
 
 fn choose_key<'a>(moduli: &BTreeSet<BigUint>, server: &'a KeyFile, proxy: &Key) -> Result<&'a Key> {
@@ -130,6 +83,7 @@ fn choose_key<'a>(moduli: &BTreeSet<BigUint>, server: &'a KeyFile, proxy: &Key) 
 
 struct Patcher<'a> {
     classes: &'a [Class],
+    numbers: &'a Numbers,
     edited: BTreeMap<usize, Pool<'a>>,
     report: Patched,
 }
@@ -143,17 +97,61 @@ impl<'a> Patcher<'a> {
 
     fn replace_modulus(&mut self, proxy: &Key) -> Result<()> {
         let server = self.report.server_key.clone();
+        let change = |radix| {
+            let form = if radix == 16 { "hex" } else { "decimal" };
+            format!("modulus {} is now {}, in {form}", server.fingerprint(), proxy.fingerprint())
+        };
+        let radix_of =
+            |run: &[u8]| [10, 16].into_iter().find(|&radix| parse(run, radix).as_ref() == Some(server.modulus()));
+        let new_run = |run: &[u8]| match radix_of(run) {
+            Some(radix) => proxy.modulus().to_str_radix(radix).into_bytes(),
+            None => run.to_vec(),
+        };
         let mut places = Vec::new();
         for_each_string(self.classes, |class_index, index, text| {
-            let radix = [10, 16].into_iter().find(|&radix| parse(text, radix).as_ref() == Some(server.modulus()));
-            places.extend(radix.map(|radix| (class_index, index, radix)));
+            if let Some(radix) = runs(text).filter(|run| run.len() * 4 >= server.bits()).find_map(radix_of) {
+                places.push((class_index, index, radix, runs(text).flat_map(new_run).collect::<Vec<_>>()));
+            }
         });
-        for (class_index, index, radix) in places {
-            let (old, new) = (server.fingerprint(), proxy.fingerprint());
-            let what = format!("modulus {old} is now {new}, in {}", if radix == 16 { "hex" } else { "decimal" });
-            self.edit(class_index, what).set_string(index, &proxy.modulus().to_str_radix(radix))?;
+        for (class_index, index, radix, text) in places {
+            self.edit(class_index, change(radix)).set_string(index, &text)?;
+        }
+
+        let numbers = self.numbers;
+        let mut new_pieces = Vec::new();
+        for number in numbers.all.iter().filter(|it| it.value == *server.modulus() && it.pieces.len() > 1) {
+            // The first piece takes all the digits, so that the new modulus may have any length.
+            let digits =
+                std::iter::once(proxy.modulus().to_str_radix(number.radix)).chain(std::iter::repeat(String::new()));
+            new_pieces.extend(number.pieces.iter().zip(digits).map(|(piece, digits)| (piece, digits, number.radix)));
+        }
+        // From the last to the first, since pieces of one recipe move when an earlier one changes.
+        new_pieces
+            .sort_by_key(|(piece, ..)| (piece.class_index, &piece.constant, std::cmp::Reverse(piece.range.start)));
+        new_pieces.dedup_by(|(a, ..), (b, ..)| is_same_constant(a, b) && a.range == b.range);
+        for of_constant in new_pieces.chunk_by(|(a, ..), (b, ..)| is_same_constant(a, b)) {
+            let (first, _, radix) = of_constant[0];
+            let mut text = first.constant.to_string();
+            of_constant.iter().for_each(|(piece, digits, _)| text.replace_range(piece.range.clone(), digits));
+            self.replace_piece(first, &text, format!("a piece of the {}", change(radix)))?;
         }
         Ok(())
+    }
+
+    /// Changes the constant that a piece is in. Where other code loads it too, only the piece's own use changes.
+    fn replace_piece(&mut self, piece: &Piece, text: &str, what: String) -> Result<()> {
+        let class = &self.classes[piece.class_index];
+        let is_shared =
+            self.numbers.loads.get(&(piece.class_index, piece.constant.clone())).is_some_and(|&loads| loads > 1);
+        let pool = self.edit(piece.class_index, what);
+        match piece.loaded_at {
+            Some(at) if is_shared => pool.set_loaded_string(at, text.as_bytes(), &code::member_uses(class)),
+            Some(at) => pool.set_string(pool.loaded_at(at), text.as_bytes()),
+            None => {
+                let found = pool.strings().find(|(_, old)| *old == piece.constant.as_bytes()).map(|(index, _)| index);
+                pool.set_string(found.context("one of its strings holds two of the key's numbers")?, text.as_bytes())
+            }
+        }
     }
 
     fn replace_exponent(&mut self, proxy: &Key) -> Result<()> {
@@ -165,10 +163,15 @@ impl<'a> Patcher<'a> {
                  Make a proxy key that has the same one, with `runetap keygen --force --exponent {old}`"
             )
         };
-        let constants = match (exponent::find(self.classes, server.modulus()), server.public_exponent()) {
+        let constants = match (
+            exponent::find(self.numbers, server.modulus(), server.public_exponent()),
+            server.public_exponent(),
+        ) {
             (Exponent::Own(constants), _) => constants,
             (Exponent::Shared(old), _) if old != *new => return Err(stuck(&"another key uses it too", &old)),
-            (Exponent::NotFound, Some(old)) if old != new => return Err(stuck(&"it was not found", old)),
+            (Exponent::NotFound, Some(old)) if old != new => {
+                return Err(stuck(&"no call was found that takes it with the modulus", old));
+            }
             (Exponent::NotFound, None) => bail!("neither the client nor the server's key shows the public exponent"),
             _ => return Ok(()),
         };
@@ -180,33 +183,32 @@ impl<'a> Patcher<'a> {
             ));
         }
         for old in constants.iter().filter(|old| old.value != *new) {
-            let (digits, class) = (new.to_str_radix(old.radix), &self.classes[old.class_index]);
-            let pool = self.edit(old.class_index, format!("the exponent is now {new}"));
-            let changed = match old.string_shared {
-                true => pool.set_loaded_string(old.at, &digits, &code::member_uses(class)),
-                false => pool.set_string(pool.loaded_at(old.at), &digits),
-            };
-            changed.map_err(|why| stuck(&why, &old.value))?;
+            let [piece] = &old.pieces[..] else { return Err(stuck(&"it is not one string", &old.value)) };
+            let mut text = piece.constant.to_string();
+            text.replace_range(piece.range.clone(), &new.to_str_radix(old.radix));
+            self.replace_piece(piece, &text, format!("the exponent is now {new}"))
+                .map_err(|why| stuck(&why, &old.value))?;
         }
         Ok(())
     }
 
     fn replace_hosts(&mut self, hosts: &[HostChange]) -> Result<()> {
-        let (mut places, mut used) = (Vec::new(), BTreeSet::new());
+        let mut places = Vec::new();
         for_each_string(self.classes, |class_index, index, text| {
-            let new = replace_hosts(text, hosts, &mut used);
-            if new != text {
-                places.push((class_index, index, text.to_owned(), new));
+            if hosts.iter().any(|host| host.is_in(text)) {
+                places.push((class_index, index, text.to_vec()));
             }
         });
-        if let Some(host) = hosts.iter().find(|host| !used.contains(&*host.old)) {
+        if let Some(host) = hosts.iter().find(|host| !places.iter().any(|(.., text)| host.is_in(text))) {
             bail!(
                 "the client's classes do not name the host {}; it may come from a config file or jav_config",
                 host.old
             );
         }
-        for (class_index, index, old, new) in places {
-            self.edit(class_index, format!("{old:?} is now {new:?}")).set_string(index, &new)?;
+        for (class_index, index, old) in places {
+            let new = hosts::replace(&old, hosts);
+            let what = format!("{:?} is now {:?}", String::from_utf8_lossy(&old), String::from_utf8_lossy(&new));
+            self.edit(class_index, what).set_string(index, &new)?;
         }
         Ok(())
     }
@@ -227,10 +229,10 @@ impl<'a> Patcher<'a> {
         }
     }
 
-    fn write(mut self, path: &Path, out: impl Write + Seek) -> Result<Patched> {
+    fn write(&mut self, path: &Path) -> Result<Vec<u8>> {
         let edited: BTreeMap<&str, &Pool> =
             self.edited.iter().map(|(&at, pool)| (&*self.classes[at].file, pool)).collect();
-        let (mut original, mut copy) = (jar::open(path)?, ZipWriter::new(out));
+        let (mut original, mut copy) = (jar::open(path)?, ZipWriter::new(Cursor::new(Vec::new())));
         for index in 0..original.len() {
             let name = jar::entry_name(&original, index)?;
             if is_signature(&name) {
@@ -242,9 +244,12 @@ impl<'a> Patcher<'a> {
                 copy.raw_copy_file(original.by_index_raw(index)?)?;
             }
         }
-        copy.finish()?.flush()?;
-        Ok(self.report)
+        Ok(copy.finish()?.into_inner())
     }
+}
+
+fn is_same_constant(a: &Piece, b: &Piece) -> bool {
+    a.class_index == b.class_index && a.constant == b.constant
 }
 
 /// The files that the jar specification sets aside for signing.

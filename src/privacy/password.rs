@@ -11,19 +11,18 @@ const MIN_DISTINCTIVE: usize = 5;
 const FILLER: u8 = b'*';
 
 /// A lobby's password is still secret in the world, whose login may carry a token instead.
-const REMEMBERED: usize = 3;
+const REMEMBERED: usize = 6;
 
 /// What a player's last logins gave as their password, the latest last.
 #[derive(Clone, Default)]
-pub struct Password(Vec<Arc<Finder<'static>>>);
+pub struct Passwords(Vec<Arc<Finder<'static>>>);
 
-impl Password {
+impl Passwords {
     /// One that is part of the user name is not looked for, since the gap in the name would give it away.
-    pub fn add(&mut self, password: &str, username: &str) {
-        let bytes = text::encode(password);
-        if !username.contains(password) {
-            self.0.retain(|known| known.needle() != &*bytes);
-            self.0.push(Arc::new(Finder::new(&bytes).into_owned()));
+    pub fn add(&mut self, password: &[u8], username: &str) {
+        if !username.contains(&*text::decode(password)) {
+            self.0.retain(|known| known.needle() != password);
+            self.0.push(Arc::new(Finder::new(password).into_owned()));
             self.0.drain(..self.0.len().saturating_sub(REMEMBERED));
         }
     }
@@ -64,14 +63,16 @@ impl Password {
     }
 }
 
-/// Blanks the arguments of a command such as `changepass` or `setpin`.
-pub fn blank_command(payload: &mut [u8]) {
-    let Some(space) = memchr::memchr(b' ', payload) else { return };
+/// Blanks the arguments of a command such as `changepass` or `setpin`, and says whether it is one.
+pub fn blank_command(payload: &mut [u8]) -> bool {
+    let Some(space) = memchr::memchr(b' ', payload) else { return false };
     let (name, arguments) = payload.split_at_mut(space);
     let name = text::decode(name).to_lowercase();
-    if ["pass", "pw", "pin"].iter().any(|word| name.contains(word)) {
+    let takes_secret = ["pass", "pw", "pin"].iter().any(|word| name.contains(word));
+    if takes_secret {
         arguments.iter_mut().take_while(|byte| **byte != 0).skip(1).for_each(|byte| *byte = FILLER);
     }
+    takes_secret
 }
 
 #[cfg(test)]
@@ -93,9 +94,9 @@ mod tests {
 
     #[test]
     fn a_short_password_is_blanked_only_as_a_whole_word() {
-        let (mut password, mut typed) = (Password::default(), *b"say abc abcd\0");
-        password.add("abc", "bob");
-        password.add("a-token-from-the-lobby", "bob");
+        let (mut password, mut typed) = (Passwords::default(), *b"say abc abcd\0");
+        password.add(b"abc", "bob");
+        password.add(b"a-token-from-the-lobby", "bob");
         assert!(!password.is_in(&typed));
         password.blank_as_word(&mut typed);
         assert_eq!(&typed, b"say *** abcd\0");
