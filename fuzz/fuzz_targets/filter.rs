@@ -6,8 +6,9 @@ use runetap::analysis::glossary::Glossary;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (filter, line) = text.split_once('\n').unwrap_or((text, ""));
-    Filter::search(filter).matches_line(line);
-    match Filter::parse(filter, &Glossary::new(None, Default::default())) {
+    let glossary = Glossary::new(None, Default::default());
+    Filter::search(filter, &glossary).matches_line(line);
+    match Filter::parse(filter, &glossary) {
         Ok(filter) => _ = filter.matches_line(line),
         Err(error) => _ = error.carets(),
     }

@@ -47,8 +47,15 @@ impl Decoding {
             (settings.cache_era, settings.definitions) = (Some(home), definitions);
         }
         for path in &self.names {
-            let NamesFile { definitions, skipped } = NamesFile::read(path)?;
+            let NamesFile { definitions, skipped, garbled } = NamesFile::read(path)?;
             settings.definitions.merge(definitions);
+            if garbled > 0 {
+                let fix = "save it as \"CSV UTF-8\"";
+                note(format_args!(
+                    "warning: {} is not UTF-8, so {garbled} of its names are garbled; {fix}",
+                    path.display()
+                ));
+            }
             if !skipped.is_empty() {
                 let kinds: Vec<_> =
                     skipped.iter().map(|(kind, count)| format!("{} ({count})", printable(kind))).collect();

@@ -54,7 +54,9 @@ impl fmt::Display for Exported {
             let (why, remedy) = match why {
                 LeftOut::Personal => ("that could not be cleaned", ""),
                 LeftOut::Password => ("that quoted the password", ""),
-                LeftOut::NotUnderstood => ("not understood", "; --keep-unknown keeps those that the capture holds"),
+                LeftOut::NotUnderstood => {
+                    ("not understood", "; to keep them, pass --keep-unknown to both the recording and the export")
+                }
                 LeftOut::UnreadableChat => {
                     ("of packed chat, which could hold a name", "; --cache cleans and keeps them")
                 }

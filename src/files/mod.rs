@@ -52,7 +52,7 @@ pub fn parse_toml(text: &str) -> Result<toml::Table> {
     text.parse().map_err(|error: toml::de::Error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
         let line = memchr::memchr_iter(b'\n', before).count() + 1;
-        anyhow!("line {line}, is not valid TOML: {}", error.message().trim_end())
+        anyhow!("line {line} is not valid TOML: {}", error.message().trim_end())
     })
 }
 

@@ -221,10 +221,10 @@ impl Connection {
     }
 }
 
-/// Masked, the zeros of a blanked payload would be the bare keystream, which reads as a run of opcode 0.
+/// Masked, the filler of a blanked payload would read as a run of one opcode. 0xff is none.
 fn unblank(payload: &mut [u8], masked_from: Option<usize>) {
     if let Some([text @ .., 0]) = masked_from.and_then(|from| payload.get_mut(from..))
-        && text.iter().all(|&byte| byte == 0)
+        && text.iter().all(|&byte| byte == 0 || byte == b'*')
     {
         text.fill(0xff);
     }

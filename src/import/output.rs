@@ -68,7 +68,12 @@ impl Output {
         for record in journal.events.iter_mut().flat_map(|events| events.drain(..)) {
             match record.body {
                 Body::Open(_) => self.imported.connections += 1,
-                Body::Finding(_) if self.imported.findings.len() < MAX_FINDINGS => self.imported.findings.push(record),
+                // That bytes were left out is always told.
+                Body::Finding(ref finding)
+                    if self.imported.findings.len() < MAX_FINDINGS || finding.code == "not-kept" =>
+                {
+                    self.imported.findings.push(record);
+                }
                 _ => {}
             }
         }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::login::{doubt_in_details, understood_of_response};
 use super::packet::{Fit, is_understood, whole_payload_mark};
-use super::pseudonyms::{BLANK, HOST, PACKED_TEXT, Pseudonyms, TEXT, is_pseudonym};
+use super::pseudonyms::{BLANK, HOST, PACKED_TEXT, Pseudonyms, TEXT};
 use super::survey::Facts;
 use super::{Unknown, blank_command};
 use crate::capture::Context;
@@ -191,9 +191,7 @@ impl Cleaner {
     }
 
     fn login(&self, login: &mut Login, protocol: Option<&Protocol>) {
-        if !is_pseudonym(&login.username) {
-            cut_what_is_in_doubt(login, protocol);
-        }
+        cut_what_is_in_doubt(login, protocol);
         login.seed = [0; 4];
         login.username = self.pseudonyms.name(&login.username);
         let Some(request) = protocol.and_then(|protocol| protocol.login.requests.get(&login.opcode)) else {

@@ -119,20 +119,25 @@ fn held_back() -> MutexGuard<'static, Option<Vec<String>>> {
     HELD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A panic of this thread gives the screen back first. Those of other threads are reported when it is given back.
+fn hold_back_panics() {
+    let (ours, report) = (thread::current().id(), panic::take_hook());
+    panic::set_hook(Box::new(move |panic| {
+        if thread::current().id() == ours {
+            restore();
+        } else if let Some(held) = held_back().as_mut() {
+            return held.extend((held.len() < 10).then(|| bug_report(panic)));
+        }
+        report(panic);
+    }));
+    *held_back() = Some(Vec::new());
+}
+
 struct Takeover;
 
 impl Takeover {
     fn begin() -> Result<Self> {
-        let (ours, report) = (thread::current().id(), panic::take_hook());
-        panic::set_hook(Box::new(move |panic| {
-            if thread::current().id() == ours {
-                restore();
-            } else if let Some(held) = held_back().as_mut() {
-                return held.extend((held.len() < 10).then(|| bug_report(panic)));
-            }
-            report(panic);
-        }));
-        *held_back() = Some(Vec::new());
+        hold_back_panics();
         let taken = Self;
         enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, event::EnableMouseCapture)?;
@@ -154,4 +159,19 @@ fn restore() {
     let _ = execute!(io::stdout(), event::DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
     let _ = disable_raw_mode();
     held.iter().for_each(|panic| drop(writeln!(io::stderr(), "{panic}")));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_threads_panic_is_reported_without_its_message() {
+        let usual = panic::take_hook();
+        hold_back_panics();
+        thread::spawn(|| panic!("hunter2")).join().unwrap_err();
+        panic::set_hook(usual);
+        let reports = held_back().take().unwrap();
+        assert!(reports[0].contains("terminal.rs") && !reports[0].contains("hunter2"), "{reports:?}");
+    }
 }

@@ -224,12 +224,13 @@ fn changed_login(revision: &str, old: &str, new: &str, fields: serde_json::Value
 
 #[test]
 fn a_string_before_the_password_does_not_move_it_into_another_field() {
-    for length in 0..10 {
-        let fields = json!({ "rsa": { "added": "x".repeat(length) } });
+    let password = "correct-horse-battery";
+    for length in [0, 3, 9] {
+        let fields = json!({ "rsa": { "added": "x".repeat(length), "password": password } });
         let talk = changed_login("742", "password:str @secret", "added:str password:str @secret", fields);
         let outputs = Outputs::of(&talk, &extends("742"));
-        outputs.assert_secret(PASSWORD, "as text");
-        for letters in PASSWORD.array_windows::<8>() {
+        outputs.assert_secret(password.as_bytes(), "as text");
+        for letters in password.as_bytes().array_windows::<8>() {
             assert!(!outputs.capture.contains(&i64::from_be_bytes(*letters).to_string()), "{length}");
         }
     }

@@ -16,6 +16,7 @@ use serde_json::json;
 use crate::support::{
     LogIn, Talk, Turns, decode, findings, lines, packets, recorded, runetap, settings, write_capture,
 };
+use crate::workspace::Workspace;
 
 pub const IF_SETITEM: u16 = 112;
 const PLAYER_OPTION: u16 = 111;
@@ -359,7 +360,23 @@ fn hidden_sizes_give_no_desync_and_no_wrong_size() {
     for (revision, seed) in [("727", 1), ("727", 2), ("742", 1)] {
         let Some(outcome) = crate::gapped::hide_sizes(revision, 0.3, &mut StdRng::seed_from_u64(seed)) else { return };
         assert_eq!((outcome.wrong, outcome.desyncs), (vec![], vec![]), "{revision} {seed}");
+        assert!(outcome.right + outcome.right_but_unsettled <= outcome.hidden);
         settled += outcome.right;
     }
     assert!(settled >= 5, "{settled}");
+}
+
+#[test]
+fn a_second_decoding_of_a_sound_recording_gives_the_same_packets() {
+    for case in ["727-world", "742-world", "osrs-1-play", "osrs-235-reconnect", "osrs-240-fields"] {
+        let Some((settings, connections)) = recorded(case) else { return };
+        let (folder, records) = (Workspace::new(), decode(settings, &connections));
+        write_capture(&folder.path("old.jsonl"), &records);
+        folder.ok("import old.jsonl --output new.jsonl");
+        let again = folder.records("new.jsonl");
+        // How a blanked payload fails its layout depends on the filler.
+        let without_mismatch = |packet: &Packet| Packet { mismatch: None, ..packet.clone() };
+        let [old, new] = [&records, &again].map(|all| Vec::from_iter(packets(all).into_iter().map(without_mismatch)));
+        assert_eq!((old.iter().zip(&new).find(|(old, new)| old != new), old.len()), (None, new.len()), "{case}");
+    }
 }

@@ -169,3 +169,17 @@ fn a_refused_login_is_one_difference() {
     assert_eq!((found.count, found.differences[0].kind, found.variables.len()), (1, Kind::Refused, 0));
     assert!(found.to_string().contains("code 4 BANNED"), "{found}");
 }
+
+#[test]
+fn a_varp_that_varies_in_most_of_its_varbits_gets_one_rule() {
+    let folder = tempfile::tempdir().unwrap();
+    let varbits: Vec<_> = (0..8).map(|id| Varbit { id, varp: 9, lsb: id as u8, msb: id as u8 }).collect();
+    for (name, value) in [("a.jsonl", 0x00), ("b.jsonl", 0x7f)] {
+        let definitions = Definitions { varbits: varbits.clone(), ..Default::default() };
+        let records = support::decode(Settings { definitions, ..world().settings() }, [&world().varp(9, value).turns]);
+        write_capture(&folder.path().join(name), &records);
+    }
+    runetap(folder.path()).args(["diff", "a.jsonl", "b.jsonl", "--write-rules"]).output().unwrap();
+    let rules = fs::read_to_string(folder.path().join("a.ignore")).unwrap();
+    assert_eq!(Vec::from_iter(rules.lines().filter(|line| line.starts_with("var"))), ["varp 9"]);
+}

@@ -59,3 +59,16 @@ fn a_table_for_each_name_takes_its_kind_from_the_files_name() {
     assert_eq!(imported("mine.varps.toml", file).0.varp_names, list(173, "run"));
     assert_eq!(imported("mine.varbits.toml", file).0.varbit_names, list(173, "run"));
 }
+
+#[test]
+fn lists_of_items_are_read_as_people_keep_them() {
+    for (file_name, content) in [
+        ("items.json", "[\n  {\n    \"id\": 4151,\n    \"name\": \"Abyssal whip\",\n    \"level\": 2\n  }\n]"),
+        ("items2.json", "{\n  \"4151\": \"Abyssal whip\"\n}"),
+        ("objs.json", r#"{"4151": {"id": 4151, "name": "Abyssal whip"}}"#),
+        ("itemlist.txt", "4151 - Abyssal whip\n"),
+    ] {
+        let expected = Definitions { obj_names: list(4151, "Abyssal whip"), ..Definitions::default() };
+        assert_eq!(imported(file_name, content).0, expected, "{file_name}");
+    }
+}

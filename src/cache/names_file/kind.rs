@@ -42,8 +42,10 @@ impl Kind {
     /// The kind in a title, such as `my-varps`, `VarbitID`, `item_names` or `quest.npcs`.
     pub fn mentioned(title: &str) -> Option<Self> {
         let without_suffix = |word: &str| {
-            let word = letters(word);
-            let stem = ["ids", "id", "names", "name", "types"].iter().find_map(|suffix| word.strip_suffix(suffix));
+            let word = letters(word.trim_end_matches(|c: char| c.is_ascii_digit()));
+            let stem = ["ids", "id", "names", "name", "types", "list", "defs"]
+                .iter()
+                .find_map(|suffix| word.strip_suffix(suffix));
             Self::named(&word).or_else(|| Self::named(stem?))
         };
         // `vars` is a kind only as a file's whole name: `my_vars` are a user's variables.

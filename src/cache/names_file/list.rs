@@ -81,6 +81,8 @@ pub fn read(text: &str, mut list_kind: Kind, found: &mut NamesFile) -> Result<()
             header = Some(columns);
             continue;
         }
+        let lacks_names = !has_entries && header.is_none() && cells.iter().map(|it| letters(it)).eq(["kind", "id"]);
+        ensure!(!lacks_names, "it has no column of names");
         let columns = header.or_else(|| Columns::of_row(&cells));
         if let Some((columns, id)) = columns.and_then(|columns| Some((columns, parse_id(cells.get(columns.id)?)?))) {
             let name = cells.get(columns.name).map_or("", String::as_str);
@@ -145,7 +147,7 @@ fn split_at_spaces(line: &str) -> Vec<String> {
     if let Some(Columns { id, name, .. }) = Columns::of_row(&words).filter(|columns| columns.id < columns.name) {
         let start = if variable_kind(&words[id + 1]).is_some() { name } else { id + 1 };
         let name = words.split_off(start).join(" ");
-        words.push(name);
+        words.push(name.trim_start_matches("- ").to_owned());
     }
     words
 }

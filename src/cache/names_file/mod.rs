@@ -1,4 +1,4 @@
-//! A user's own names: a symbol file, a list saved from a spreadsheet, or TOML.
+//! A user's own names: a symbol file, a list saved from a spreadsheet, TOML or JSON.
 
 mod kind;
 mod list;
@@ -19,6 +19,8 @@ pub struct NamesFile {
     pub definitions: Definitions,
     /// How many names were left out, by the word for their kind, since runetap has no use for that.
     pub skipped: BTreeMap<String, usize>,
+    /// How many names have letters that could not be read, because the file is not UTF-8.
+    pub garbled: usize,
 }
 
 impl NamesFile {
@@ -28,10 +30,11 @@ impl NamesFile {
         let text = files::read_text(path)?;
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let mut found = Self::default();
-        let outcome = if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-            tables::read(&text, &stem, &mut found)
-        } else {
-            list::read(&text, Kind::mentioned(&stem).unwrap_or(Kind::Varbit), &mut found)
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let outcome = match extension.to_str() {
+            Some("toml") => tables::read_toml(&text, &stem, &mut found),
+            Some("json") => tables::read_json(&text, &stem, &mut found),
+            _ => list::read(&text, Kind::mentioned(&stem).unwrap_or(Kind::Varbit), &mut found),
         };
         outcome.and_then(|()| found.sorted()).with_context(|| format!("cannot read names from {}", path.display()))
     }
@@ -50,6 +53,7 @@ impl NamesFile {
                 return;
             }
         };
+        self.garbled += usize::from(name.contains(char::REPLACEMENT_CHARACTER));
         if !name.is_empty() {
             names.push((id, name.to_owned()));
         }

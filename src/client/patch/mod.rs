@@ -69,7 +69,8 @@ fn choose_key<'a>(moduli: &BTreeSet<BigUint>, server: &'a KeyFile, proxy: &Key) 
     ensure!(!moduli.contains(proxy.modulus()), "it holds the proxy's key already");
     ensure!(
         !moduli.is_empty(),
-        "its classes hold no RSA modulus. It may be a launcher, have RSA off, or read the modulus from a config file"
+        "no RSA modulus was found in its classes. It may be a launcher, have RSA off, read the modulus from a config \
+         file, or work it out in a way that runetap cannot follow"
     );
     let wanted: Vec<String> = candidates().map(Key::to_string).collect();
     let held: Vec<String> =
