@@ -6,8 +6,9 @@ use crate::record::{Fault, Finding, Severity, clock};
 use crate::wire::Side;
 
 const MAX_BLAMED: usize = 3;
-/// With a table that has gaps, a packet is blamed only if an unknown opcode is less likely than this.
-const MAX_CHANCE_OF_GAP: f32 = 0.01;
+/// With a table that has gaps, a packet is blamed only if an unknown opcode is less likely than this. Its
+/// finding then gives that reading as a rival.
+const MAX_CHANCE_OF_GAP: f32 = 0.5;
 const GET_SIZES: &str = "Pass --protocol CLIENT.jar, or pool several captures with `runetap protocol learn`.";
 
 /// What showed that the framing was wrong.
