@@ -148,7 +148,7 @@ impl Session {
 }
 
 pub fn run() {
-    let cases = CASES.into_iter().map(|case| recorded(case).unwrap());
+    let cases = CASES.into_iter().map(recorded);
     let sessions: Vec<_> = cases
         .flat_map(|(settings, connections)| connections.into_iter().filter_map(move |it| Session::of(&settings, it)))
         .collect();

@@ -13,7 +13,7 @@ pub fn run() {
     println!("|---|---|---|---|---|---|");
     for revision in ["727", "742"] {
         for share in [0.1, 0.3] {
-            let run = |seed| hide_sizes(revision, share, &mut StdRng::seed_from_u64(seed)).unwrap();
+            let run = |seed| hide_sizes(revision, share, &mut StdRng::seed_from_u64(seed));
             let runs: Vec<_> = (first_seed..first_seed + RUNS).map(run).collect();
             let sum = |of: fn(&Outcome) -> usize| runs.iter().map(of).sum::<usize>();
             let hidden = sum(|run| run.hidden);

@@ -1,6 +1,7 @@
 //! How often runetap blames the right packet and learns the right size, on recorded third-party sessions.
 //!
 //! It prints the tables in `docs/disconnects.md`. `cargo bench --bench accuracy -- NAME` runs one part only.
+//! It needs the recordings in `../shared`.
 
 mod faults;
 #[path = "../../tests/it/gapped.rs"]
@@ -11,10 +12,6 @@ mod hidden_sizes;
 mod support;
 
 fn main() {
-    if support::shared("conformance/cases").is_none() {
-        eprintln!("This benchmark needs the recorded sessions in ../shared/conformance/cases.");
-        std::process::exit(2);
-    }
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|word| word == name);
     if is_wanted("faults") {

@@ -88,8 +88,9 @@ fn named(rows: &[Vec<String>]) -> Vec<(u32, String)> {
 const QUEST: Varbit = Varbit { id: 40, varp: 7, lsb: 1, msb: 3 };
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn real_caches_give_the_varbits_and_names_that_others_read() {
-    let Some(caches) = shared("caches") else { return };
+    let caches = shared("caches");
     let first = definitions(&caches.join("osrs-1")).unwrap();
     assert_eq!(varbit_rows(&first), tsv(&caches.join("osrs-1/varbits.tsv")));
     assert_eq!(first.varp_count, Some(1056));
@@ -118,8 +119,9 @@ fn a_folder_with_two_caches_is_a_choice_for_the_user() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn a_zip_or_tar_gz_reads_as_its_folder_does_and_says_when_it_is_cut_short() {
-    let Some(cache) = shared("caches/osrs-239") else { return };
+    let cache = shared("caches/osrs-239");
     let folder = tempdir().unwrap();
     let (zip_path, tar_path) = (folder.path().join("disk.zip"), folder.path().join("flat-file.tar.gz"));
     let mut zip = zip::ZipWriter::new(File::create(&zip_path).unwrap());
@@ -171,8 +173,9 @@ fn a_wrong_or_damaged_cache_gets_its_cause() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn recorded_downloads_teach_the_same_in_either_order() {
-    let Some(cases) = shared("conformance/cases") else { return };
+    let cases = shared("conformance/cases");
     for (case, home, header) in [
         ("osrs-1-play", VarbitHome::Group14, 3),
         ("osrs-240-js5-world", VarbitHome::Group14, 3),
@@ -254,8 +257,9 @@ fn names_read_the_same_however_they_were_saved() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn multis_match_what_the_clients_read() {
-    let Some(caches) = shared("caches") else { return };
+    let caches = shared("caches");
     let signed = |id: &Option<u32>| id.map_or(-1, i64::from).to_string();
     let first = Catalog::new(Store::open(caches.join("osrs-1")).unwrap());
     let mut rows = Vec::new();
@@ -291,8 +295,9 @@ fn multis_match_what_the_clients_read() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn a_real_download_names_things_and_reads_chat() {
-    let Some(case) = shared("conformance/cases/osrs-1-play") else { return };
+    let case = shared("conformance/cases/osrs-1-play");
     let store = flat_store(&responses(&case, 3));
     let catalog = Catalog::new(Store::open(store.path()).unwrap());
     assert_eq!([4151, 4152].map(|id| catalog.name(Config::Item, id)), [Some("Abyssal whip"); 2]);

@@ -316,8 +316,9 @@ fn the_words_around_a_blanked_password_are_not_exported() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn text_is_exported_from_an_rsprox_file_only_once_the_players_name_is_known() {
-    let Some(file) = shared("conformance/cases/osrs-235-reconnect/capture.rsprox.bin") else { return };
+    let file = shared("conformance/cases/osrs-235-reconnect/capture.rsprox.bin");
     let folder = Workspace::new();
     folder.ok(&format!("import {} --output capture.jsonl", file.display()));
     let texts = |name: &str| -> Vec<String> {

@@ -163,13 +163,23 @@ fn a_base_37_name_and_a_private_servers_extra_fields_do_not_end_decoding() {
 
 #[test]
 fn any_cutting_of_the_same_bytes_gives_the_same_records() {
-    let mut rng = StdRng::seed_from_u64(28);
     let mut own = Talk::world("osrs-240");
     own.varp(1, 2)
         .send(Client, "NO_TIMEOUT", json!({}))
         .send(Server, "URL_OPEN", json!({ "url": "https://a.test" }))
         .varp(3, 4);
-    for (settings, connections) in CASES.into_iter().filter_map(recorded).chain([(settings(), vec![own.turns])]) {
+    assert_cutting_changes_nothing([(settings(), vec![own.turns])]);
+}
+
+#[test]
+#[ignore = "needs the recordings and caches in ../shared"]
+fn any_cutting_of_a_recorded_session_gives_the_same_records() {
+    assert_cutting_changes_nothing(CASES.map(recorded));
+}
+
+fn assert_cutting_changes_nothing(sessions: impl IntoIterator<Item = (Settings, Vec<Turns>)>) {
+    let mut rng = StdRng::seed_from_u64(28);
+    for (settings, connections) in sessions {
         // All at one time, since a packet that takes long to arrive casts doubt on those before it.
         let decoded = |connections: &[Turns]| bodies(parsed(&lines_every(0, settings.clone(), connections)));
         let whole = decoded(&connections);
@@ -225,8 +235,9 @@ fn an_empty_packet_at_the_end_of_a_read_is_recorded_at_once() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn js5_groups_at_every_block_edge_match_the_openrs2_fixtures() {
-    let Some(folder) = shared("vectors/openrs2/js5-framing") else { return };
+    let folder = shared("vectors/openrs2/js5-framing");
     for (length, prefetch) in
         [509, 510, 1020, 1021, 1531, 1532].into_iter().flat_map(|length| [(length, false), (length, true)])
     {
@@ -346,7 +357,17 @@ fn packet_lines_are_what_serde_would_write() {
         .send(Server, "VARCSTR_SMALL", json!({ "id": 1, "value": "\"é\u{1b}" }))
         .turns
         .clone();
-    for (settings, connections) in CASES.into_iter().filter_map(recorded).chain([(settings(), vec![own])]) {
+    assert_lines_are_serdes([(settings(), vec![own])]);
+}
+
+#[test]
+#[ignore = "needs the recordings and caches in ../shared"]
+fn the_lines_of_recorded_sessions_are_what_serde_would_write() {
+    assert_lines_are_serdes(CASES.map(recorded));
+}
+
+fn assert_lines_are_serdes(sessions: impl IntoIterator<Item = (Settings, Vec<Turns>)>) {
+    for (settings, connections) in sessions {
         let mut again = Vec::new();
         decode(settings.clone(), &connections).iter().for_each(|record| record.write_line(&mut again));
         assert!(again == lines(settings, &connections));
@@ -390,10 +411,20 @@ fn a_number_is_secret_only_while_the_pin_interface_is_open() {
 
 #[test]
 fn damaged_traffic_never_fails_the_decoder() {
-    let mut rng = StdRng::seed_from_u64(26);
     let own = ["751", "727", "osrs-240"]
         .map(|name| (settings(), vec![Talk::world(name).varp(1, 2).varp(3, 4).turns.clone()]));
-    for (settings, connections) in CASES.into_iter().filter_map(recorded).chain(own) {
+    assert_damage_is_survived(own);
+}
+
+#[test]
+#[ignore = "needs the recordings and caches in ../shared"]
+fn damaged_recordings_never_fail_the_decoder() {
+    assert_damage_is_survived(CASES.map(recorded));
+}
+
+fn assert_damage_is_survived(sessions: impl IntoIterator<Item = (Settings, Vec<Turns>)>) {
+    let mut rng = StdRng::seed_from_u64(26);
+    for (settings, connections) in sessions {
         for _ in 0..4 {
             let mut damaged = connections.clone();
             for (_, bytes) in damaged.iter_mut().flatten().filter(|(_, bytes)| !bytes.is_empty()) {

@@ -234,11 +234,10 @@ fn check_has_the_evidence_that_came_too_late_for_the_proxy() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn recorded_traffic_that_stalls_or_is_cut_off_anywhere_is_no_desync() {
     let mut rng = StdRng::seed_from_u64(7);
-    for (settings, connections) in
-        ["727-world", "751-world", "751-lobby-isaac", "osrs-1-no-crypto"].into_iter().filter_map(recorded)
-    {
+    for (settings, connections) in ["727-world", "751-world", "751-lobby-isaac", "osrs-1-no-crypto"].map(recorded) {
         for _ in 0..5 {
             let mut turns = connections.iter().max_by_key(|turns| turns.len()).unwrap().clone();
             turns.truncate(rng.random_range(turns.len().min(6)..=turns.len()));
@@ -355,10 +354,11 @@ fn a_blanked_masked_payload_does_not_mislead_a_second_decoding() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn hidden_sizes_give_no_desync_and_no_wrong_size() {
     let mut settled = 0;
     for (revision, seed) in [("727", 1), ("727", 2), ("742", 1)] {
-        let Some(outcome) = crate::gapped::hide_sizes(revision, 0.3, &mut StdRng::seed_from_u64(seed)) else { return };
+        let outcome = crate::gapped::hide_sizes(revision, 0.3, &mut StdRng::seed_from_u64(seed));
         assert_eq!((outcome.wrong, outcome.desyncs), (vec![], vec![]), "{revision} {seed}");
         assert!(outcome.right + outcome.right_but_unsettled <= outcome.hidden);
         settled += outcome.right;
@@ -367,9 +367,10 @@ fn hidden_sizes_give_no_desync_and_no_wrong_size() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn a_second_decoding_of_a_sound_recording_gives_the_same_packets() {
     for case in ["727-world", "742-world", "osrs-1-play", "osrs-235-reconnect", "osrs-240-fields"] {
-        let Some((settings, connections)) = recorded(case) else { return };
+        let (settings, connections) = recorded(case);
         let (folder, records) = (Workspace::new(), decode(settings, &connections));
         write_capture(&folder.path("old.jsonl"), &records);
         folder.ok("import old.jsonl --output new.jsonl");

@@ -213,8 +213,9 @@ fn a_part_carries_the_state_before_it_and_only_the_varbits_that_it_holds() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn packed_chat_is_cleaned_with_the_table_of_a_cache() {
-    let Some(case) = support::shared("conformance/cases/osrs-1-play") else { return };
+    let case = support::shared("conformance/cases/osrs-1-play");
     let store = crate::cache::flat_store(&crate::cache::responses(&case, 3));
     let catalog = Arc::new(runetap::cache::Catalog::new(runetap::cache::Store::open(store.path()).unwrap()));
     let huffman = catalog.huffman().unwrap();
@@ -246,18 +247,28 @@ fn the_other_shapes_are_what_their_readers_expect() {
 }
 
 #[test]
-fn the_published_schema_is_current_and_real_captures_meet_it() {
-    let (root, folder) = (PathBuf::from(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
+fn the_published_schema_is_current_and_the_sample_capture_meets_it() {
+    assert_meet_schema(&[Path::new(env!("CARGO_MANIFEST_DIR")).join("captures/demo.jsonl")]);
+}
+
+#[test]
+#[ignore = "needs the recordings and caches in ../shared"]
+fn captures_of_recorded_sessions_meet_the_schema() {
+    let folder = tempfile::tempdir().unwrap();
+    let cases = ["751-lobby", "742-reconnect", "osrs-1-no-crypto", "osrs-240-js5-world"];
+    assert_meet_schema(&cases.map(|case| {
+        let (settings, connections) = support::recorded(case);
+        write_capture(&folder.path().join(case), &support::decode(settings, &connections))
+    }));
+}
+
+fn assert_meet_schema(paths: &[PathBuf]) {
+    let root = PathBuf::from(env!("CARGO_MANIFEST_DIR"));
     let published: Value = serde_json::from_slice(&fs::read(root.join("docs/capture.schema.json")).unwrap()).unwrap();
     assert!(published == export::schema(), "run `runetap schema > docs/capture.schema.json`");
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:runetap:capture", published).unwrap();
     let schema = compiler.compile("urn:runetap:capture", &mut schemas).unwrap();
-    let mut paths = vec![root.join("captures/demo.jsonl")];
-    for case in ["751-lobby", "742-reconnect", "osrs-1-no-crypto", "osrs-240-js5-world"] {
-        let Some((settings, connections)) = support::recorded(case) else { continue };
-        paths.push(write_capture(&folder.path().join(case), &support::decode(settings, &connections)));
-    }
     for line in
         paths.iter().flat_map(|path| Vec::from_iter(fs::read_to_string(path).unwrap().lines().map(str::to_owned)))
     {

@@ -22,9 +22,9 @@ pub struct Outcome {
     pub desyncs: Vec<String>,
 }
 
-/// Hides that share of the opcodes that the session uses. `None` where the recordings are absent.
-pub fn hide_sizes(revision: &str, share: f64, random: &mut StdRng) -> Option<Outcome> {
-    let (settings, connections) = recorded(&format!("{revision}-world"))?;
+/// Hides that share of the opcodes that the session uses.
+pub fn hide_sizes(revision: &str, share: f64, random: &mut StdRng) -> Outcome {
+    let (settings, connections) = recorded(&format!("{revision}-world"));
     let whole = Protocol::builtin(revision).unwrap();
     let records = decode(settings.clone(), &connections);
     let used: BTreeSet<_> = packets(&records).iter().filter(|it| it.from == Server).map(|it| it.opcode).collect();
@@ -50,5 +50,5 @@ pub fn hide_sizes(revision: &str, share: f64, random: &mut StdRng) -> Option<Out
             None => outcome.right_but_unsettled += usize::from(votes.agreed().is_some_and(|it| Some(it.0) == truth)),
         }
     }
-    Some(outcome)
+    outcome
 }

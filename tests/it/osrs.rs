@@ -18,10 +18,11 @@ fn revisions() -> impl Iterator<Item = Arc<Protocol>> {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn opcodes_sizes_and_names_are_those_of_the_tables() {
     for protocol in revisions() {
         for side in Side::BOTH {
-            let Some(table) = shared(&format!("protocol/tables/{}-{side}.tsv", protocol.name)) else { return };
+            let table = shared(&format!("protocol/tables/{}-{side}.tsv", protocol.name));
             let row =
                 |packet: &PacketDef| format!("{}\t{}\t{}", packet.opcode, packet.size, packet.name.as_deref().unwrap());
             let ours: Vec<_> = protocol.tables[side].iter().map(row).collect();
@@ -58,6 +59,7 @@ fn every_revision_guards_its_secrets_and_private_chat() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn recorded_payloads_are_used_up_and_hold_what_their_encoder_was_given() {
     for case in ["osrs-235-reconnect", "osrs-240-fields", "osrs-240-js5-world"] {
         let protocol = Protocol::builtin(&case[..8]).unwrap();

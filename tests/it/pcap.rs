@@ -78,8 +78,9 @@ fn streams(file: &[u8]) -> (BTreeMap<(u64, bool), Vec<u8>>, Summary) {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn a_real_capture_holds_the_bytes_that_were_recorded() {
-    let Some(case) = shared("conformance/cases/osrs-1-play") else { return };
+    let case = shared("conformance/cases/osrs-1-play");
     let (streams, summary) = streams(&fs::read(case.join("traffic.pcap")).unwrap());
     assert_eq!((streams.len(), summary.warnings()), (6, vec![]));
     for ((stream, from_client), bytes) in streams {

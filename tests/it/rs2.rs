@@ -23,7 +23,7 @@ const RENAMED: [(&str, Side, u16); 5] = [
 
 /// Each game connection of a recording, as its program logged it.
 pub fn recorded(case: &str) -> Vec<Value> {
-    let Some(path) = shared(&format!("conformance/cases/{case}/case.json")) else { return Vec::new() };
+    let path = shared(&format!("conformance/cases/{case}/case.json"));
     let case: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     case["connections"]
         .as_array()
@@ -51,11 +51,12 @@ fn fields(revision: &str, side: Side, opcode: u16, hex: &str) -> Value {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn sizes_and_names_are_those_of_the_clients_tables() {
     for revision in ["751", "742", "727", "718", "osrs-1"] {
         let protocol = Protocol::builtin(revision).unwrap();
         for side in Side::BOTH {
-            let Some(table) = shared(&format!("protocol/tables/{revision}-{side}.tsv")) else { return };
+            let table = shared(&format!("protocol/tables/{revision}-{side}.tsv"));
             for row in std::fs::read_to_string(table).unwrap().lines().skip(1) {
                 let row: Vec<_> = row.split('\t').collect();
                 let packet = protocol.packet(side, row[0].parse().unwrap()).unwrap();
@@ -69,6 +70,7 @@ fn sizes_and_names_are_those_of_the_clients_tables() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn variable_packets_hold_what_the_clients_logged() {
     let cases = [("727", "727-world"), ("742", "742-world"), ("751", "751-world"), ("osrs-1", "osrs-1-play")];
     for (revision, case) in cases {
@@ -83,6 +85,7 @@ fn variable_packets_hold_what_the_clients_logged() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn real_play_uses_up_every_payload() {
     let protocol = Protocol::builtin("osrs-1").unwrap();
     for connection in ["osrs-1-play", "osrs-1-no-crypto"].into_iter().flat_map(recorded) {
@@ -184,6 +187,7 @@ fn players_and_npcs_are_where_their_server_had_them_with_the_blocks_it_was_given
 const WALKS: [u16; 2] = [176, 60];
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn real_play_uses_up_its_info_and_ends_walks_where_the_client_clicked() {
     for (case, player) in [("osrs-1-play", "Alice A"), ("osrs-1-no-crypto", "Dave P")] {
         let (mut client, mut visited, mut clicked) = (Client::new("osrs-1"), Vec::new(), Vec::new());

@@ -228,8 +228,9 @@ fn the_history_gives_the_values_that_replaying_the_capture_gives_at_every_record
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn a_real_cache_gives_varbits_and_says_what_they_control() {
-    let Some(cache) = crate::support::shared("caches/osrs-1/flat") else { return };
+    let cache = crate::support::shared("caches/osrs-1/flat");
     let cache = cache.to_str().unwrap();
     let mut story = Story::begin();
     story.set(504, 5);

@@ -234,14 +234,16 @@ pub fn runetap(folder: &Path) -> std::process::Command {
     command
 }
 
-/// A file of the shared material. `None` where that is absent, as in a plain clone.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path)).filter(|path| path.exists())
+/// A file of the third-party material beside the repository. A test that calls this is `#[ignore]`d.
+pub fn shared(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path);
+    assert!(path.exists(), "{} is missing", path.display());
+    path
 }
 
 /// A recorded case's connections, and the settings that open them.
-pub fn recorded(case: &str) -> Option<(Settings, Vec<Turns>)> {
-    let folder = shared(&format!("conformance/cases/{case}"))?;
+pub fn recorded(case: &str) -> (Settings, Vec<Turns>) {
+    let folder = shared(&format!("conformance/cases/{case}"));
     let truth: Value = serde_json::from_slice(&fs::read(folder.join("case.json")).unwrap()).unwrap();
     let connections = truth["connections"].as_array().unwrap().iter().zip(1..).map(|(connection, number)| {
         let mut sent =
@@ -250,5 +252,5 @@ pub fn recorded(case: &str) -> Option<(Settings, Vec<Turns>)> {
         turns.into_iter().map(|(side, length)| (side, sent[side].by_ref().take(length).collect())).collect()
     });
     let server = KeyFile::load(folder.join("key.json")).map(|file| file.keys().to_vec()).unwrap_or_default();
-    Some((Settings { keys: Keyring { proxy: Vec::new(), server }, ..Settings::default() }, connections.collect()))
+    (Settings { keys: Keyring { proxy: Vec::new(), server }, ..Settings::default() }, connections.collect())
 }

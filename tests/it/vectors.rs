@@ -21,9 +21,35 @@ fn words(hex: &str) -> Vec<u32> {
     bytes.as_chunks().0.iter().copied().map(u32::from_be_bytes).collect()
 }
 
+/// The first words of Bob Jenkins's `randvect.txt` and `seedvect.txt`.
 #[test]
+fn isaac_starts_with_the_published_words() {
+    let mut unseeded = Isaac::new(&[]);
+    let first_512: Vec<_> = (0..512).map(|_| unseeded.next_word()).collect();
+    assert_eq!(first_512[509..], [0x98db_2fb4, 0xe448_e96d, 0xf650_e4c8]);
+
+    let seed = b"This is <i>not</i> the right mytext.".as_chunks().0.iter().copied().map(u32::from_le_bytes);
+    let mut seeded = Isaac::new(&seed.collect::<Vec<_>>());
+    assert_eq!([(); 3].map(|()| seeded.next_word()), [0xc9d3_bc51, 0x5bc2_4339, 0x23e2_2e3a]);
+}
+
+/// Two of the vectors that OpenRS2 tests with.
+#[test]
+fn xtea_gives_the_published_blocks() {
+    let key = [0x0001_0203, 0x0405_0607, 0x0809_0a0b, 0x0c0d_0e0f];
+    for (plain, enciphered) in [(b"ABCDEFGH", 0x497d_f3d0_7261_2cb5), (b"AAAAAAAA", 0xe78f_2d13_7443_41d8)] {
+        let mut block = *plain;
+        xtea::encipher(&mut block, key);
+        assert_eq!(u64::from_be_bytes(block), enciphered);
+        xtea::decipher(&mut block, key);
+        assert_eq!(&block, plain);
+    }
+}
+
+#[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn isaac_gives_bob_jenkins_words() {
-    let Some(folder) = shared("vectors/openrs2/isaac") else { return };
+    let folder = shared("vectors/openrs2/isaac");
     let expected = |name| words(&fs::read_to_string(folder.join(name)).unwrap());
     let generate = |mut isaac: Isaac, count| (0..count).map(|_| isaac.next_word()).collect::<Vec<_>>();
 
@@ -36,8 +62,9 @@ fn isaac_gives_bob_jenkins_words() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn xtea_works_in_both_directions() {
-    let Some(path) = shared("vectors/openrs2/xtea.tsv") else { return };
+    let path = shared("vectors/openrs2/xtea.tsv");
     let rows = tsv(&path);
     assert_eq!(rows.len(), 8);
     for row in rows {
@@ -51,8 +78,9 @@ fn xtea_works_in_both_directions() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn every_compression_unpacks_with_and_without_a_key() {
-    let Some(folder) = shared("vectors/openrs2/compression") else { return };
+    let folder = shared("vectors/openrs2/compression");
     let read = |name: &str| fs::read(folder.join(format!("{name}.dat"))).unwrap();
     for name in ["none", "bzip2", "gzip", "lzma"] {
         assert_eq!(container::unpack(&read(name), None).unwrap(), b"OpenRS2");
@@ -66,8 +94,9 @@ fn every_compression_unpacks_with_and_without_a_key() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn reference_tables_of_every_format_and_flag() {
-    let Some(folder) = shared("vectors/openrs2/index") else { return };
+    let folder = shared("vectors/openrs2/index");
     let entry = |id, crc, version: u32, files: &[u32]| {
         let (version, files) = (version as i32, files.to_vec());
         GroupEntry { id, name_hash: None, crc, version, files }
@@ -98,8 +127,9 @@ fn reference_tables_of_every_format_and_flag() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn disk_stores_follow_short_long_and_scattered_sectors() {
-    let Some(folder) = shared("vectors/openrs2/disk-store") else { return };
+    let folder = shared("vectors/openrs2/disk-store");
     for row in tsv(&folder.join("expected.tsv")) {
         let store = Store::open(folder.join(&row[0])).unwrap();
         let data = store.read(row[1].parse().unwrap(), row[2].parse().unwrap()).unwrap().unwrap();
@@ -109,8 +139,9 @@ fn disk_stores_follow_short_long_and_scattered_sectors() {
 }
 
 #[test]
+#[ignore = "needs the recordings and caches in ../shared"]
 fn flat_stores_and_bundles() {
-    let Some(folder) = shared("vectors/openrs2") else { return };
+    let folder = shared("vectors/openrs2");
     for name in ["cache.zip", "cache.tar"] {
         let store = Store::open(folder.join(name)).unwrap();
         for (group, times) in [(0, 1), (65535, 100), (65536, 100)] {
