@@ -8,6 +8,7 @@ mod diff;
 mod export;
 mod field_reports;
 mod files;
+mod first_release;
 mod gapped;
 mod isolation;
 mod keys;
