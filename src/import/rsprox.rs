@@ -79,7 +79,15 @@ pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> R
     let response = |code, fields, body: &[u8]| {
         let def = protocol.login.responses.get(&code);
         let (name, text) = (def.map(|def| def.name.clone()), def.map(|def| def.text.clone()).unwrap_or_default());
-        Body::LoginResponse(LoginResponse { code, name, text, fresh: code == 2, payload: Hex(body.to_vec()), fields })
+        Body::LoginResponse(LoginResponse {
+            code,
+            name,
+            text,
+            fresh: code == 2,
+            resumed: None,
+            payload: Hex(body.to_vec()),
+            fields,
+        })
     };
     output.decoder.use_protocol(conn, 0, &protocol);
     output.decoder.restate(Some(conn), 0, Body::Login(Box::new(login)));

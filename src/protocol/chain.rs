@@ -190,7 +190,20 @@ fn extend(base: &mut Table, mut file: Table) {
             forget_replaced(base.get_mut("named").and_then(|named| named.get_mut(side)), packets);
         }
     }
+    forget_relinked_requests(base, &file);
     merge(base, file);
+}
+
+/// A request that is `like` another starts from that one, and not from what it inherited.
+fn forget_relinked_requests(base: &mut Table, file: &Table) {
+    let requests = file.get("login").and_then(|login| login.get("requests")?.as_table());
+    for (opcode, _) in requests.into_iter().flatten().filter(|(_, request)| request.get("like").is_some()) {
+        let inherited = base.get_mut("login").and_then(|login| login.get_mut("requests")?.get_mut(opcode));
+        if let Some(Value::Table(inherited)) = inherited {
+            // That belongs to the opcode, whatever its form.
+            inherited.retain(|key, _| key == "reconnect");
+        }
+    }
 }
 
 /// `37 = "LOGOUT"` and `128 = 11` as tables, with the opcode in plain decimal.

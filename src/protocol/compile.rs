@@ -10,6 +10,7 @@ use toml::Value;
 use super::chain::{Chain, make_way, merge};
 use super::inherited_marks::{FieldMarks, Inherited, packet_place};
 use super::layout::Library;
+use super::packet::ValueWidth;
 use super::{Layout, LoginDef, LoginRequest, LoginResponseDef, Marks, PacketDef, Protocol, Sets, Size, Table};
 use crate::suggest::did_you_mean;
 use crate::wire::{BySide, Side};
@@ -166,6 +167,7 @@ fn packet(opcode: u16, mut entry: Entry, library: &Library) -> Result<PacketDef>
         layout: entry.layout("fields", library)?.or_else(|| (size == Size::Fixed(0)).then(Layout::default)),
         sets: entry.take("sets")?,
         variable: None,
+        value_width: ValueWidth::default(),
         masked_from: entry.take("masked_from")?,
         privacy: entry.take("privacy")?,
         volatile: entry.take("volatile")?.unwrap_or(false),
@@ -188,6 +190,7 @@ fn packet(opcode: u16, mut entry: Entry, library: &Library) -> Result<PacketDef>
     if packet.sets.is_some_and(|sets| sets != Sets::Reset) {
         let missing = || entry.error("fields", "a packet that sets a variable needs the fields `id` and `value`.");
         packet.variable = Some(layout.slot("id").zip(layout.slot("value")).ok_or_else(missing)?);
+        packet.value_width = ValueWidth::of(layout, packet.size);
     }
     Ok(packet)
 }

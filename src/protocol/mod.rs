@@ -16,7 +16,7 @@ use anyhow::Result;
 use chain::Chain;
 pub use layout::{Decoded, Layout, Marks, Meaning, Mismatch, Privacy, Slot, Slots};
 pub use login::{LoginDef, LoginKind, LoginRequest, LoginResponseDef, Switch, Then};
-pub use packet::{PacketDef, Role, Sets, Size, Stateful, Table};
+pub use packet::{PacketDef, Role, Sets, Size, Stateful, Table, ValueWidth};
 use serde::Deserialize;
 
 use crate::cache::VarbitHome;

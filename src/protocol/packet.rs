@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::layout::{Field, Scalar};
 use super::{Layout, Privacy, Slot};
 
 /// How the end of a payload is found.
@@ -166,6 +167,7 @@ pub struct PacketDef {
     pub sets: Option<Sets>,
     /// The slots of `id` and `value`, in a packet that sets one variable.
     pub variable: Option<(Slot, Slot)>,
+    pub value_width: ValueWidth,
     pub masked_from: Option<usize>,
     /// The packet's own mark. See [`Self::strictest_privacy`].
     pub privacy: Option<Privacy>,
@@ -175,22 +177,53 @@ pub struct PacketDef {
     pub inferred: bool,
 }
 
+/// How many bits the client keeps of the value that a packet sets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ValueWidth {
+    #[default]
+    Int,
+    Long,
+}
+
+impl ValueWidth {
+    /// A value that is worked out from other fields has no type, so it is long if the packet has room for one.
+    pub(super) fn of(layout: &Layout, size: Size) -> Self {
+        const ID_AND_LONG_BYTES: u16 = 10;
+        let is_long = |field: &Field| match field.scalar {
+            Some(Scalar::Int(form)) => form.width() > size_of::<i32>(),
+            Some(_) => false,
+            None => matches!(size, Size::Fixed(ID_AND_LONG_BYTES..)),
+        };
+        let fields = layout.fields();
+        if fields.iter().filter(|field| field.name() == "value").any(is_long) { Self::Long } else { Self::Int }
+    }
+
+    /// As the client has it, whichever sign the layout gives it.
+    #[inline]
+    pub fn stored(self, value: i64) -> i64 {
+        match self {
+            Self::Int => (value as i32).into(),
+            Self::Long => value,
+        }
+    }
+}
+
 impl PacketDef {
     /// A packet of which only the size is known.
     pub fn unnamed(opcode: u16, size: Size) -> Self {
-        let (name, layout, sets, variable, masked_from, privacy, volatile, role, decoder) = Default::default();
         Self {
             opcode,
-            name,
+            name: None,
             size,
-            layout,
-            sets,
-            variable,
-            masked_from,
-            privacy,
-            volatile,
-            role,
-            decoder,
+            layout: None,
+            sets: None,
+            variable: None,
+            value_width: ValueWidth::Int,
+            masked_from: None,
+            privacy: None,
+            volatile: false,
+            role: None,
+            decoder: None,
             inferred: true,
         }
     }

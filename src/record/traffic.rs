@@ -130,14 +130,20 @@ pub struct LoginResponse {
     /// Whether the player starts afresh, with no variables set.
     #[serde(default, skip_serializing_if = "is_false")]
     pub fresh: bool,
+    /// Whether the player is let in again, with the variables kept. Where it is absent, that is what code 15 means.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed: Option<bool>,
     pub payload: Hex,
     pub fields: Value,
 }
 
 impl LoginResponse {
+    /// Part of the capture format: the code that needs no `resumed`.
+    pub const USUAL_RECONNECT: u8 = 15;
+
     /// Whether the player is let in again, with the variables kept.
     pub fn is_reconnect(&self) -> bool {
-        self.code == 15
+        self.resumed.unwrap_or(self.code == Self::USUAL_RECONNECT)
     }
 }
 

@@ -10,6 +10,7 @@ use runetap::decode::{Decoder, Settings, js5_framing};
 use runetap::privacy::Unknown;
 use runetap::protocol::{Family, Protocol};
 use runetap::record::{Body, Login, Open, Opener, Record, Severity, VarKind};
+use runetap::wire::BySide;
 use runetap::wire::Side::{self, Client, Server};
 use runetap::wire::base37;
 use serde_json::json;
@@ -470,4 +471,73 @@ fn a_cache_of_another_game_is_warned_of() {
     let warnings =
         |name| findings(&decode(settings.clone(), [&Talk::world(name).turns]), "cache-of-another-game").len();
     assert_eq!([warnings("751"), warnings("osrs-240")], [1, 0]);
+}
+
+fn with_revision_file(text: &str, login: LogIn) -> Talk {
+    Talk::new(Arc::new(Protocol::parse("mine", text).unwrap()), login)
+}
+
+#[test]
+fn a_varp_is_as_wide_as_its_field() {
+    let file = r#"extends = "742"
+        [server]
+        250 = { name = "LONG", size = 9, fields = "id:u8 value:i64", sets = "varp" }
+        251 = { name = "PADDED", size = 10, fields = "id:u16 value:u32 unused:u32", sets = "varp" }"#;
+    let mut talk = with_revision_file(file, LogIn::default());
+    talk.send(Server, "LONG", json!({ "id": 1, "value": 21_474_836_489_i64 }));
+    talk.send(Server, "PADDED", json!({ "id": 2, "value": u32::MAX }));
+    assert_eq!(context(&talk.decode()).values(None).varps, [(1, 21_474_836_489), (2, -1)].into());
+}
+
+#[test]
+fn any_code_can_mean_a_reconnect() {
+    let file = "extends = '742'\n[login.responses]\n40 = { name = 'BACK', then = 'resume' }\n15 = { then = 'close' }";
+    for (response, is_reconnect) in [(40, true), (15, false)] {
+        let records = with_revision_file(file, LogIn { response, ..LogIn::default() }).decode();
+        let found = records.iter().find_map(|record| match &record.body {
+            Body::LoginResponse(response) => Some(response.is_reconnect()),
+            _ => None,
+        });
+        assert_eq!(found, Some(is_reconnect), "{response}");
+    }
+}
+
+#[test]
+fn a_request_that_is_like_another_drops_what_it_inherited() {
+    let file = "extends = '718'\n[login.requests]\n19 = { like = 16, kind = 'lobby' }";
+    let protocol = Protocol::parse("mine", file).unwrap();
+    let [world, lobby] = [16, 19].map(|opcode| protocol.login.requests[&opcode].details.encode(&json!({})).unwrap());
+    assert_eq!(lobby, world);
+}
+
+#[test]
+#[ignore = "needs the recordings and caches in ../shared"]
+fn a_payload_that_repeats_itself_does_not_pass_for_packets_without_isaac() {
+    let case = shared("conformance/eras/634-lobby");
+    let truth: serde_json::Value = serde_json::from_slice(&std::fs::read(case.join("case.json")).unwrap()).unwrap();
+    let truth = &truth["connections"][2];
+    let mut file = String::from("extends = '718'\nreshuffled = true\n");
+    for side in Side::BOTH {
+        file += &format!("[{side}]\n");
+        for row in crate::vectors::tsv(&shared(&format!("protocol/tables/634-{side}.tsv"))) {
+            file += &format!("{} = {}\n", row[0], row[1]);
+        }
+    }
+    // The server masks the address in this packet.
+    file = file.replace("\n100 = -1", "\n100 = { size = -1, masked_from = 0 }");
+    let seed = serde_json::from_value(truth["login"]["seed"].clone()).unwrap();
+    let mut talk = with_revision_file(&file, LogIn { seed, ..LogIn::default() });
+
+    let mut sent = BySide::from_fn(|side| std::fs::read(case.join(format!("3.{side}.bin"))).unwrap());
+    let mut offsets = BySide([0, 0]);
+    for (side, length) in serde_json::from_value::<Vec<(Side, usize)>>(truth["turns"].clone()).unwrap() {
+        let game_starts = truth[side.as_str()][0]["offset"].as_u64().unwrap() as usize;
+        let turn: Vec<u8> = sent[side].drain(..length).skip(game_starts.saturating_sub(offsets[side])).collect();
+        offsets[side] += length;
+        talk.send_bytes(side, &turn);
+    }
+    let records = talk.decode();
+    assert_eq!(findings(&records, "desync").first(), None);
+    let expected: usize = Side::BOTH.iter().map(|side| truth[side.as_str()].as_array().unwrap().len()).sum();
+    assert_eq!(packets(&records).len(), expected);
 }

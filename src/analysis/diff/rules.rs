@@ -53,8 +53,7 @@ pub fn assignment(packet: &Glance, def: &PacketDef) -> Option<(Var, Value)> {
         Sets::Reset => return None,
     };
     let Fields { id, value } = serde_json::from_str(packet.fields?.get()).ok()?;
-    // As the client has it, whichever sign the layout gives it.
-    let narrow = value.as_u64().filter(|_| packet.length < Some(10)).map(|number| Value::from(number as i32));
+    let narrow = value.as_i64().map(|number| Value::from(def.value_width.stored(number)));
     Some((Var { kind, id }, narrow.unwrap_or(value)))
 }
 

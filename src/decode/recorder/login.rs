@@ -177,11 +177,13 @@ impl Recorder<'_> {
         };
         self.conn.question = None;
         let name = def.map(|def| def.name.clone());
+        let resumed = then == Then::Resume;
         let response = LoginResponse {
             code,
             name,
             text,
             fresh: then == Then::Game,
+            resumed: (resumed != (code == LoginResponse::USUAL_RECONNECT)).then_some(resumed),
             payload: Hex(kept.payload),
             fields: kept.fields,
         };

@@ -16,8 +16,6 @@ use crate::wire::{Side, text};
 const UNDO_PACKETS: usize = WINDOW_PACKETS;
 /// Twice what a reset of every varp and varbit of the largest real cache takes.
 const AMPLE_CHANGE_BYTES: usize = 4 << 20;
-/// The size of an id and a 64-bit value. In shorter packets, values are the client's 32-bit integers.
-const LONG_VARP_BYTES: usize = 10;
 
 #[derive(Default)]
 pub struct UndoLog {
@@ -55,7 +53,7 @@ impl Recorder<'_> {
                     _ => VarKind::Varc,
                 };
                 let (id, value) = (scratch.slots[id] as u32, scratch.slots[value]);
-                let value = if frame.payload.len() < LONG_VARP_BYTES { (value as i32).into() } else { value };
+                let value = frame.def.value_width.stored(value);
                 variables.set(varbits, kind, id, value, &mut scratch.altered);
                 if is_out_of_range(varbits, kind, id, value) && self.conn.said.insert((kind.as_str(), id.into())) {
                     findings.extend(out_of_range(varbits, kind, id, value));

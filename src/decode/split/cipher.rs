@@ -25,6 +25,7 @@ pub fn weigh(table: &Table, keys: &mut Keystream, start: Cursor, bytes: &[u8], m
     let wide = table.iter().filter(|def| is_wide(def)).count() as f32;
     let narrow = table.iter().count() as f32 - wide;
     let (mut evidence, mut seen, mut at) = (Evidence::default(), Vec::new(), Cursor { offset: 0, ..start });
+    let mut earlier: Vec<&[u8]> = Vec::new();
     for _ in 0..PACKETS_WEIGHED {
         let next = framing::next(table, keys, at.spent, &bytes[at.offset as usize..]);
         let def = match next {
@@ -45,8 +46,13 @@ pub fn weigh(table: &Table, keys: &mut Keystream, start: Cursor, bytes: &[u8], m
         } else {
             narrow
         };
-        // Payloads are full of 0 and 255, so a wrong unmasked reading finds those opcodes over and over.
-        if keys.is_on() || !matches!(def.opcode, 0 | 255) {
+        // Payloads are full of 0 and 255, and many repeat themselves. A wrong unmasked reading finds the same packets
+        // in them over and over.
+        let rest = &bytes[at.offset as usize..];
+        let wire = if let Next::Packet(extent) = next { &rest[..extent.wire_length()] } else { rest };
+        let is_echo = earlier.iter().any(|packet| packet.starts_with(wire));
+        earlier.push(wire);
+        if keys.is_on() || !(is_echo || matches!(def.opcode, 0 | 255)) {
             evidence.bits += (if is_wide(def) { 65536.0 } else { 256.0 } / choices).log2();
         }
         if !seen.contains(&def.opcode) {
