@@ -142,7 +142,8 @@ impl Session {
             findings.note(&Glance::parse(line).unwrap()).unwrap();
         }
         let listed = findings.listed();
-        let desyncs = crate::support::findings(&listed, "").into_iter().filter(|it| it.code.ends_with("desync"));
+        let desyncs =
+            crate::support::findings(&listed, "").into_iter().filter(|it| it.code.as_str().ends_with("desync"));
         desyncs.filter_map(|finding| finding.offset).collect()
     }
 }

@@ -11,24 +11,24 @@ use crate::capture::Capture;
 use crate::decode::Settings;
 use crate::import::decode_again;
 use crate::protocol::LoginKind;
-use crate::record::{Body, ConnId, Finding, Glance, Record, Retract, clock};
+use crate::record::{Body, Code, ConnId, Finding, Glance, Record, Retract, clock};
 use crate::wire::Side;
 
 /// Further findings are counted with their like, or left out.
 const MAX_KEPT: usize = 100_000;
 /// Causes come before what they lead to. Other codes follow these.
-const MOST_USEFUL: [&str; 11] = [
-    "upstream-refused",
-    "unknown-revision",
-    "no-server-key",
-    "rsa-block-too-large",
-    "wrong-key",
-    "cache-crcs",
-    "isaac-one-way",
-    "desync",
-    "possible-desync",
-    "unknown-opcode",
-    "unknown-sizes",
+const MOST_USEFUL: [Code; 11] = [
+    Code::UpstreamRefused,
+    Code::UnknownRevision,
+    Code::NoServerKey,
+    Code::RsaBlockTooLarge,
+    Code::WrongKey,
+    Code::CacheCrcs,
+    Code::IsaacOneWay,
+    Code::Desync,
+    Code::PossibleDesync,
+    Code::UnknownOpcode,
+    Code::UnknownSizes,
 ];
 
 /// Gathers findings from records in their order.
@@ -128,15 +128,22 @@ impl Findings {
     /// Finding records, the most useful first.
     pub fn listed(&self) -> Vec<Record> {
         let stranded = self.lobby.iter().filter(|(_, admitted)| *admitted).map(|(login, _)| {
-            let finding = Finding::info("no-world-connection", "the player entered the lobby, but no world login followed")
+            let finding = Finding::info(Code::NoWorldConnection, "the player entered the lobby, but no world login followed")
                 .next("If the client did enter a world, it went round the proxy. Add a --route for the world's host and port.");
             (login.clone(), finding)
         });
         let standing =
             self.found.iter().enumerate().filter(|(at, _)| !self.void.contains(at)).map(|(_, it)| it.clone());
         let (mut listed, mut places) = (Vec::<(Record, Finding, Repeats)>::new(), FxHashMap::default());
+        let mut last_desync = None;
         for (record, finding) in standing.chain(stranded) {
-            let at = *places.entry(likeness(&finding)).or_insert(listed.len());
+            // The rivals for the blame of one desync follow it at once, and two packets of one kind can be among them.
+            let follows = |(conn, seq): (_, u64)| conn == record.conn && record.seq.abs_diff(seq) <= 1;
+            let is_desync = finding.code == Code::Desync;
+            let rival_at = if is_desync && last_desync.is_some_and(follows) { finding.offset } else { None };
+            last_desync = is_desync.then_some((record.conn, record.seq));
+
+            let at = *places.entry((likeness(&finding), rival_at)).or_insert(listed.len());
             match listed.get_mut(at) {
                 Some((_, first, repeats)) => {
                     *repeats = Repeats { count: repeats.count + 1, last_us: record.time_us };
@@ -148,7 +155,7 @@ impl Findings {
                 None => listed.push((record, finding, Repeats::default())),
             }
         }
-        let rank = |code: &str| MOST_USEFUL.iter().position(|known| *known == code).unwrap_or(MOST_USEFUL.len());
+        let rank = |code: &Code| MOST_USEFUL.iter().position(|known| known == code).unwrap_or(MOST_USEFUL.len());
         listed.sort_by_key(|(_, finding, _)| (finding.severity, rank(&finding.code)));
         let finish = |(record, mut finding, Repeats { count, last_us }): (Record, Finding, Repeats)| {
             if count > 0 {
@@ -171,10 +178,10 @@ fn likeness(finding: &Finding) -> impl Eq + Hash + use<> {
     let Finding { severity, from, opcode, archive, group, .. } = *finding;
     let is_time =
         |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains(':') && word.contains('.');
-    let words = match &*finding.code {
-        // Two packets of one kind can be rivals for the same blame.
-        "desync" if finding.message.starts_with("or, ") => format!("{:?}", finding.offset),
-        "layout-mismatch" | "unknown-sizes" | "js5-crc" | "js5-unanswered" | "upstream-silent" => String::new(),
+    let words = match finding.code {
+        Code::LayoutMismatch | Code::UnknownSizes | Code::Js5Crc | Code::Js5Unanswered | Code::UpstreamSilent => {
+            String::new()
+        }
         _ => finding.message.split(' ').filter(|word| !is_time(word)).collect(),
     };
     (severity, finding.code.clone(), from, opcode, archive, group, words)

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::capture::{Capture, Context};
 use crate::decode::blame::label;
 use crate::protocol::{Protocol, Table};
-use crate::record::{Body, ConnId, Finding, Glance, Record, clock};
+use crate::record::{Body, Code, ConnId, Finding, Glance, Record, clock};
 use crate::wire::Side;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,7 +109,7 @@ impl ClientError {
                 "Unless the server does send that opcode, one of the packets before it has the wrong size.",
             )
         };
-        let mut finding = Finding::error("client-error", message)
+        let mut finding = Finding::error(Code::ClientError, message)
             .because(format!("before it came {last}, and before that {earlier}"));
         finding.evidence.extend(self.tile.map(|(x, z)| format!("the player stood at x {x}, z {z}")));
         let def = u16::try_from(self.opcodes[0]).ok().and_then(|opcode| table.get(opcode));

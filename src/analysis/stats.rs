@@ -221,7 +221,7 @@ impl Connection {
             Body::LoginResponse(answer) => answer.name.clone().unwrap_or_else(|| format!("response {}", answer.code)),
             Body::GameStart(_) if self.kind == LoginKind::Lobby.as_str() => "in the lobby".into(),
             Body::GameStart(_) => "in game".into(),
-            Body::Finding(finding) if finding.severity == Severity::Error && !self.closed => finding.code.clone(),
+            Body::Finding(finding) if finding.severity == Severity::Error && !self.closed => finding.code.to_string(),
             Body::Close(close) if !self.closed => {
                 self.closed = true;
                 match close.how {

@@ -25,7 +25,7 @@ use split::{Frame, HOLD_US, Sink, Splitter};
 use crate::cache::{Definitions, VarbitHome};
 use crate::privacy::Unknown;
 use crate::protocol::Protocol;
-use crate::record::{Body, Close, ConnId, Ending, Finding, GameStart, Open};
+use crate::record::{Body, Close, Code, ConnId, Ending, Finding, GameStart, Open};
 use crate::wire::{BySide, Side};
 
 /// What the user told us about the traffic.
@@ -207,7 +207,7 @@ impl Decoder {
             recorder.shared.journal.drop_unfinished_line();
             recorder.doubt_all_held(time_us);
             let finding = Finding::error(
-                "decoder-failed",
+                Code::DecoderFailed,
                 "runetap's decoder failed, so this connection is only relayed from here",
             );
             recorder.frame(time_us, Frame::Finding(finding.next("Please report this, with the revision in use.")));

@@ -14,7 +14,7 @@ use crate::capture::{Capture, Context};
 use crate::decode::blame::FaultyWriter;
 use crate::decode::{Decoder, JoinedGame, Settings};
 use crate::protocol::Protocol;
-use crate::record::{Body, ConnId, Finding, GameStart, Glance, Open, Record, Undecoded};
+use crate::record::{Body, Code, ConnId, Finding, GameStart, Glance, Open, Record, Undecoded};
 use crate::wire::{BySide, Side};
 
 /// A login's responses mask at most 64 KiB each.
@@ -214,9 +214,9 @@ impl Connection {
     /// What is found in game packets is found again, unless it took a JS5 group or bytes that were left out.
     fn is_found_again(&self, finding: &Finding, settings: &Settings) -> bool {
         let needs_missing_bytes = finding.from.is_some_and(|from| self.is_incomplete[from])
-            && (finding.is_about_framing() || finding.code == "layout-mismatch");
+            && (finding.is_about_framing() || finding.code == Code::LayoutMismatch);
         let is_about_packets = self.writers.is_some() && finding.group.is_none() && !needs_missing_bytes;
-        let is_about_revision = matches!(&*finding.code, "unknown-revision" | "revision-mismatch");
+        let is_about_revision = matches!(finding.code, Code::UnknownRevision | Code::RevisionMismatch);
         is_about_packets || is_about_revision && settings.protocol.is_some()
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use super::Imported;
 use crate::decode::{Decoder, Settings};
 use crate::privacy::Unknown;
-use crate::record::{Body, Header};
+use crate::record::{Body, Code, Header};
 
 const BATCH_BYTES: usize = 256 << 10;
 const MAX_FINDINGS: usize = 20;
@@ -70,7 +70,7 @@ impl Output {
                 Body::Open(_) => self.imported.connections += 1,
                 // That bytes were left out is always told.
                 Body::Finding(ref finding)
-                    if self.imported.findings.len() < MAX_FINDINGS || finding.code == "not-kept" =>
+                    if self.imported.findings.len() < MAX_FINDINGS || finding.code == Code::NotKept =>
                 {
                     self.imported.findings.push(record);
                 }

@@ -142,10 +142,8 @@ fn shared_layouts(top: &Entry, library: &Library) -> Result<BTreeMap<String, Lay
     let entry = Entry::new(top.chain, vec![vec!["layouts".into()]], toml::Table::new());
     let mut compiled = BTreeMap::new();
     for (name, source) in &library.layouts {
-        let needs_context =
-            |message: &str| message.starts_with("no earlier field") || message.starts_with("bit fields");
         match library.compile(source) {
-            Err(error) if needs_context(&error.message) && !REQUIRED_LAYOUTS.contains(&name.as_str()) => {}
+            Err(error) if error.needs_context && !REQUIRED_LAYOUTS.contains(&name.as_str()) => {}
             Err(error) => return Err(entry.syntax_error(name, &error)),
             Ok(layout) => drop(compiled.insert(name.clone(), layout)),
         }

@@ -22,7 +22,7 @@ use super::queue::{Event, Sender};
 use super::rewrite::{Arrival, InPath};
 use super::{Listener, Route};
 use crate::decode::Settings;
-use crate::record::{ConnId, Ending, Finding, Open};
+use crate::record::{Code, ConnId, Ending, Finding, Open};
 use crate::wire::{BySide, Side};
 
 /// Further clients wait in the system's backlog.
@@ -94,7 +94,7 @@ async fn accept(relay: Rc<Relay>, socket: TcpListener, route: Route) {
 
 impl Relay {
     fn cannot_accept(&self, why: &str) {
-        let finding = Finding::warning("cannot-accept", format!("new clients have to wait: {why}"));
+        let finding = Finding::warning(Code::CannotAccept, format!("new clients have to wait: {why}"));
         self.queue.send(Event::Finding(None, Box::new(finding.next("Close some connections, or raise `ulimit -n`."))));
     }
 
@@ -201,17 +201,17 @@ impl Relay {
 fn unreachable(upstream: &str, error: &io::Error) -> Finding {
     let (code, message, step) = match error.kind() {
         ErrorKind::ConnectionRefused => (
-            "upstream-refused",
+            Code::UpstreamRefused,
             format!("nothing listens at {upstream}"),
             "Start the server, or correct the port in --upstream.",
         ),
         ErrorKind::TimedOut => (
-            "upstream-unreachable",
+            Code::UpstreamUnreachable,
             format!("{upstream} did not accept a connection within {} s", CONNECT_PATIENCE.as_secs()),
             "Check the host in --upstream, and any firewall on the way.",
         ),
         _ => (
-            "upstream-unreachable",
+            Code::UpstreamUnreachable,
             format!("cannot connect to {upstream}: {error}"),
             "Check --upstream and the network.",
         ),

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Code;
 use crate::wire::Side;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -27,7 +28,8 @@ impl Severity {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    pub code: String,
+    #[schemars(with = "String")]
+    pub code: Code,
     pub severity: Severity,
     pub message: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -49,9 +51,9 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(severity: Severity, code: &str, message: impl Into<String>) -> Self {
+    pub fn new(severity: Severity, code: Code, message: impl Into<String>) -> Self {
         Self {
-            code: code.to_owned(),
+            code,
             severity,
             message: message.into(),
             evidence: Vec::new(),
@@ -64,28 +66,28 @@ impl Finding {
         }
     }
 
-    pub fn error(code: &str, message: impl Into<String>) -> Self {
+    pub fn error(code: Code, message: impl Into<String>) -> Self {
         Self::new(Severity::Error, code, message)
     }
 
-    pub fn warning(code: &str, message: impl Into<String>) -> Self {
+    pub fn warning(code: Code, message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, code, message)
     }
 
-    pub fn info(code: &str, message: impl Into<String>) -> Self {
+    pub fn info(code: Code, message: impl Into<String>) -> Self {
         Self::new(Severity::Info, code, message)
     }
 
     /// Whether it says that the end of a packet was not where the revision has it.
     pub fn is_about_framing(&self) -> bool {
-        matches!(&*self.code, "desync" | "possible-desync" | "unknown-opcode" | "unknown-sizes")
+        matches!(self.code, Code::Desync | Code::PossibleDesync | Code::UnknownOpcode | Code::UnknownSizes)
     }
 
     /// Whether it is about the keys, files, routes or speed of the machine that made the recording, and not about what
     /// the two ends sent.
     pub fn is_about_set_up(&self) -> bool {
         self.severity == Severity::Info
-            || matches!(&*self.code, "unrouted-host" | "upstream-silent") && self.severity == Severity::Warning
+            || matches!(self.code, Code::UnroutedHost | Code::UpstreamSilent) && self.severity == Severity::Warning
     }
 
     pub fn because(mut self, evidence: impl Into<String>) -> Self {

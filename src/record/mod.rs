@@ -1,5 +1,6 @@
 //! The lines of a capture, as serde types.
 
+mod code;
 mod finding;
 mod glance;
 mod hex;
@@ -8,6 +9,7 @@ mod traffic;
 
 use std::collections::BTreeMap;
 
+pub use code::Code;
 pub use finding::{Correction, Fault, Finding, Retract, Severity};
 pub use glance::{ChangeGlance, Glance};
 pub use hex::Hex;

@@ -16,7 +16,7 @@ use crate::capture::CaptureWriter;
 use crate::decode::framing::PacketWriter;
 use crate::decode::{Decoder, Settings};
 use crate::protocol::{PacketDef, Protocol, Role, Stateful};
-use crate::record::{Body, ConnId, Ending, Glance, LoginResponse, Open, Opener, Severity};
+use crate::record::{Body, Code, ConnId, Ending, Glance, LoginResponse, Open, Opener, Severity};
 use crate::wire::Side;
 
 /// Servers drop a client after 15 s of silence or more. This is beyond the default timeout, so that a server which
@@ -228,7 +228,7 @@ impl<'a> Wire<'a> {
                 Body::GameStart(_) => link.in_game = true,
                 Body::Bytes(bytes) => link.is_lost |= bytes.from == Side::Server,
                 Body::Finding(it) => {
-                    let lacks_size = matches!(&*it.code, "unknown-opcode" | "unknown-sizes");
+                    let lacks_size = matches!(it.code, Code::UnknownOpcode | Code::UnknownSizes);
                     link.is_lost |= lacks_size && it.severity == Severity::Error && it.from == Some(Side::Server);
                 }
                 _ => {}

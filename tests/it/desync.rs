@@ -62,7 +62,11 @@ pub fn read_back(records: &[Record]) -> (Vec<Record>, Vec<Finding>) {
 pub fn blamed(talk: &mut Talk, from: Side, offset: u64) -> Finding {
     play(talk, 50..70);
     let (records, found) = read_back(&talk.decode());
-    assert_eq!((&*found[0].code, found[0].from, found[0].offset), ("desync", Some(from), Some(offset)), "{found:?}");
+    assert_eq!(
+        (found[0].code.as_str(), found[0].from, found[0].offset),
+        ("desync", Some(from), Some(offset)),
+        "{found:?}"
+    );
     let sent: Vec<&Packet> = packets(&records).into_iter().filter(|packet| packet.from == from).collect();
     let later = sent.iter().filter(|packet| packet.offset > Some(offset));
     assert_eq!(later.count(), if from == Server { 60 } else { 40 });
@@ -336,7 +340,7 @@ fn each_fault_of_the_demo_gives_its_finding() {
         let folder = tempfile::tempdir().unwrap();
         runetap(folder.path()).args(["demo", "--fault", fault, "--capture", "demo.jsonl"]).output().unwrap();
         let found = check(&Capture::open(folder.path().join("demo.jsonl")).unwrap()).unwrap();
-        assert_eq!(findings(&found, "")[0].code, code, "{fault}");
+        assert_eq!(findings(&found, "")[0].code.as_str(), code, "{fault}");
     }
 }
 

@@ -1,14 +1,13 @@
 //! What developers of private servers have reported in public, each on a small input of our own.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use runetap::cache::{Compression, Definitions, GroupEntry, MasterIndex, ReferenceTable, Varbit, container};
 use runetap::crypto::xtea;
 use runetap::decode::{Decoder, Keyring, Settings, js5_framing};
 use runetap::protocol::{Family, Protocol, Role, Then};
-use runetap::record::{Body, Fault, Finding, Open, Record, Severity};
+use runetap::record::{Body, Code, Fault, Finding, Open, Record, Severity};
 use runetap::wire::Side::{Client, Server};
 use serde_json::json;
 
@@ -173,7 +172,7 @@ fn a_corrupt_group_is_shown_with_both_crcs_and_its_retries() {
     let again = again.fetch(7, 3, &bad);
     let found = read_back(&decode(settings(), [&first.0, &again.0, &again.0])).1;
     assert_eq!(
-        found.iter().map(|it| (&*it.code, it.archive, it.group)).collect::<Vec<_>>(),
+        found.iter().map(|it| (it.code.as_str(), it.archive, it.group)).collect::<Vec<_>>(),
         [("js5-crc", Some(7), Some(3)), ("js5-xor-ignored", Some(7), Some(3))]
     );
     assert!([good, bad].iter().all(|container| found[0].message.contains(&crc32fast::hash(container).to_string())));
@@ -247,7 +246,7 @@ fn every_refusal_has_words_and_a_next_step() {
 #[test]
 fn a_lobby_that_no_world_follows_is_noted() {
     let lobby = Talk::new(Protocol::builtin("727").unwrap(), LogIn { opcode: 19, ..LogIn::default() }).turns;
-    assert_eq!(read_back(&decode(settings(), [&lobby])).1[0].code, "no-world-connection");
+    assert_eq!(read_back(&decode(settings(), [&lobby])).1[0].code.as_str(), "no-world-connection");
     assert!(read_back(&decode(settings(), [&lobby, &Talk::world("727").turns])).1.is_empty());
 }
 
@@ -290,24 +289,11 @@ fn map_keys_that_are_zero_or_do_not_open_their_group_are_flagged() {
     assert!(unseen.iter().all(|record| !matches!(&record.body, Body::Finding(it) if it.severity == Severity::Error)));
 }
 
-fn sources(folder: &Path) -> String {
-    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let text = |path: &Path| std::fs::read_to_string(path).unwrap().split("#[cfg(test)]").next().unwrap().to_owned();
-    paths.map(|path| if path.is_dir() { sources(&path) } else { text(&path) }).collect()
-}
-
 #[test]
 fn the_manual_lists_every_finding_code_and_no_other() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let (source, manual) =
-        (sources(&root.join("src")), std::fs::read_to_string(root.join("docs/findings.md")).unwrap());
+    let manual = include_str!("../../docs/findings.md");
     let listed: BTreeSet<_> = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
-    let made = ["Finding::error(", "Finding::warning(", "Finding::info(", "Finding::new(severity,"];
-    let made = made.iter().flat_map(|call| source.split(call).skip(1));
-    let codes: BTreeSet<_> = made.filter_map(|rest| rest.trim_start().strip_prefix('"')?.split('"').next()).collect();
-    assert!(codes.len() > 30);
-    assert_eq!(codes.difference(&listed).next(), None);
-    assert_eq!(listed.into_iter().find(|code| !source.contains(&format!("\"{code}\""))), None);
+    assert_eq!(listed, Code::ALL.iter().map(Code::as_str).collect());
 }
 
 #[test]

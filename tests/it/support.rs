@@ -221,7 +221,7 @@ pub fn findings<'a>(records: &'a [Record], code: &str) -> Vec<&'a Finding> {
     let all = records
         .iter()
         .filter_map(|record| if let Body::Finding(finding) = &record.body { Some(finding) } else { None });
-    all.filter(|finding| code.is_empty() || finding.code == code).collect()
+    all.filter(|finding| code.is_empty() || finding.code.as_str() == code).collect()
 }
 
 /// The binary, run in `folder`, where it also keeps what it remembers.

@@ -18,7 +18,7 @@ use crate::analysis::history::Var;
 use crate::capture::{Capture, Context, Index, Retractions, Row};
 use crate::privacy::{Cleaner, Survey, Unknown, definition};
 use crate::protocol::LoginKind;
-use crate::record::{Body, ConnId, Finding, Glance, VarKind};
+use crate::record::{Body, Code, ConnId, Finding, Glance, VarKind};
 use crate::vars::Varbits;
 use crate::wire::{BySide, Side};
 
@@ -44,7 +44,7 @@ pub fn hash(value: impl Hash) -> u64 {
 }
 
 /// Findings with the same code about the same kind of packet stand for each other.
-pub type FindingKey = (String, Option<Side>, Option<u16>);
+pub type FindingKey = (Code, Option<Side>, Option<u16>);
 
 /// A connection on which a login was tried.
 pub struct Connection {

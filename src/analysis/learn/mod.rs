@@ -15,7 +15,7 @@ use crate::decode::Settings;
 use crate::import::decode_again;
 use crate::privacy::Unknown;
 use crate::protocol::{PacketDef, Protocol};
-use crate::record::{Body, ConnId, Correction, Fault, Glance, Retract};
+use crate::record::{Body, Code, ConnId, Correction, Fault, Glance, Retract};
 use crate::wire::Side;
 
 /// A size found in one capture can open up another, so all are read again, at most this often.
@@ -138,7 +138,7 @@ impl Pass {
                     packets.truncate(packets.partition_point(|packet| packet.offset < offset));
                     self.corrections.extend(correction.map(|it| ((record.conn, from, it.opcode), it)));
                 }
-                Body::Finding(finding) if finding.code == "unknown-opcode" => {
+                Body::Finding(finding) if finding.code == Code::UnknownOpcode => {
                     self.open.extend(finding.from.zip(finding.opcode).map(|packet| (packet, finding.message)));
                 }
                 _ => {}

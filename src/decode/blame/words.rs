@@ -2,7 +2,7 @@
 
 use super::{Candidate, History, Verdict};
 use crate::protocol::{Protocol, Size, Table};
-use crate::record::{Fault, Finding, Severity, clock};
+use crate::record::{Code, Fault, Finding, Severity, clock};
 use crate::wire::Side;
 
 const MAX_BLAMED: usize = 3;
@@ -118,7 +118,7 @@ impl Wording<'_> {
         );
         let severity = if goes_on { Severity::Warning } else { Severity::Error };
         let outcome = if goes_on { "decoding goes on as if" } else { "the rest is not decoded; it may be that" };
-        Finding::new(severity, "unknown-sizes", message)
+        Finding::new(severity, Code::UnknownSizes, message)
             .because(self.symptom().replacen(" then", "", 1))
             .because(format!("{outcome} {}", self.fault(best).0))
             .at_packet(from, best.at.offset, best.opcode)
@@ -128,8 +128,11 @@ impl Wording<'_> {
     fn finding(&self, verdict: &Verdict, candidate: &Candidate, goes_on: bool) -> Finding {
         let ((message, step), unknown) = (self.fault(candidate), self.is_unknown(candidate));
         let severity = if unknown && goes_on && !self.table().complete { Severity::Warning } else { Severity::Error };
-        let mut finding =
-            if unknown { Finding::new(severity, "unknown-opcode", message) } else { Finding::error("desync", message) };
+        let mut finding = if unknown {
+            Finding::new(severity, Code::UnknownOpcode, message)
+        } else {
+            Finding::error(Code::Desync, message)
+        };
         if !unknown {
             finding = finding.because(self.symptom());
         }
@@ -265,17 +268,17 @@ impl Wording<'_> {
         };
         let finding = if self.table().complete {
             let message = format!("the {from}'s packets stop framing at {}, and {if_desync}", clock(self.time_us));
-            Finding::error("desync", message).because(self.symptom().replacen(" then", "", 1)).next(format!(
+            Finding::error(Code::Desync, message).because(self.symptom().replacen(" then", "", 1)).next(format!(
                 "Check that both ends speak {name}, and that the server's ISAAC is seeded with each key word plus 50."
             ))
         } else if self.table().get(opcode).is_some() || self.symptom == Symptom::Nonsense {
             let time = clock(self.time_us);
             let message =
                 format!("the {from}'s packets stop framing at {time}. {name} lacks some sizes, and {if_desync}");
-            Finding::error("unknown-sizes", message).because(self.symptom().replacen(" then", "", 1)).next(GET_SIZES)
+            Finding::error(Code::UnknownSizes, message).because(self.symptom().replacen(" then", "", 1)).next(GET_SIZES)
         } else {
             let message = format!("the {from} sent opcode {opcode}, which {name} lacks, and {if_unknown}");
-            Finding::error("unknown-opcode", message).next(GET_SIZES)
+            Finding::error(Code::UnknownOpcode, message).next(GET_SIZES)
         };
         let last = self.history.window().iter().rev().take(MAX_BLAMED).map(|it| label(self.table(), it.opcode));
         let last = last.collect::<Vec<_>>().join(", ");
@@ -287,8 +290,11 @@ impl Wording<'_> {
     /// For a side whose packets frame only if ISAAC is the other way than for its peer.
     pub fn one_way_isaac(&self, is_on: bool) -> Finding {
         let (masks, plain) = if is_on { (self.from, self.from.other()) } else { (self.from.other(), self.from) };
-        Finding::warning("isaac-one-way", format!("the {masks} masks its opcodes with ISAAC, but the {plain} does not"))
-            .because(format!("the {}'s packets frame only with ISAAC {}", self.from, if is_on { "on" } else { "off" }))
-            .next("Unless the client was changed to match, switch ISAAC on or off for both directions.")
+        Finding::warning(
+            Code::IsaacOneWay,
+            format!("the {masks} masks its opcodes with ISAAC, but the {plain} does not"),
+        )
+        .because(format!("the {}'s packets frame only with ISAAC {}", self.from, if is_on { "on" } else { "off" }))
+        .next("Unless the client was changed to match, switch ISAAC on or off for both directions.")
     }
 }

@@ -1,8 +1,8 @@
 //! Warns when the server sends the client to a host that is not the proxy.
 
-use super::Recorder;
+use super::{Recorder, Said};
 use crate::protocol::{Decoded, Meaning};
-use crate::record::Finding;
+use crate::record::{Code, Finding};
 
 /// A world list can name hundreds.
 const MAX_SHOWN: usize = 5;
@@ -13,7 +13,7 @@ impl Recorder<'_> {
         let named = decoded.leaves().filter(|(span, _)| span.marks.meaning == Some(Meaning::Host));
         let astray = |host: &&str| !host.is_empty() && !in_path.iter().any(|ours| ours.eq_ignore_ascii_case(host));
         let mut hosts: Vec<_> = named.filter_map(|(_, host)| host.as_str()).filter(astray).collect();
-        hosts.retain(|host| self.shared.said.insert(format!("host {host}")));
+        hosts.retain(|host| self.shared.said.insert(Said::UnroutedHost(host.to_string())));
         let Some(first) = hosts.first() else { return };
         let mut message = format!("the server names {}", hosts[..hosts.len().min(MAX_SHOWN)].join(", "));
         if hosts.len() > MAX_SHOWN {
@@ -27,7 +27,7 @@ impl Recorder<'_> {
         );
         self.report(
             time_us,
-            Finding::warning("unrouted-host", message + "; a client that goes there bypasses the proxy").next(step),
+            Finding::warning(Code::UnroutedHost, message + "; a client that goes there bypasses the proxy").next(step),
         );
     }
 }

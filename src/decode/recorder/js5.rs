@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Recorder;
+use super::{Recorder, Said};
 use crate::cache::{Download, Expected, MAPS, MASTER_INDEX, MasterIndex, Mismatch, TABLES, container};
 use crate::decode::js5_framing;
 use crate::decode::split::Group;
 use crate::protocol::{Family, Protocol};
-use crate::record::{Body, Finding, Hex, Js5Control, Js5Hello, Js5Request, Js5Response, Js5Status};
+use crate::record::{Body, Code, Finding, Hex, Js5Control, Js5Hello, Js5Request, Js5Response, Js5Status};
 
 /// Clients keep at most 400 open. Past this, further ones are recorded but not tracked.
 const MAX_OPEN_REQUESTS: usize = 1 << 18;
@@ -86,24 +86,24 @@ impl Recorder<'_> {
             0 => return,
             6 => (
                 Finding::error(
-                    "js5-out-of-date",
+                    Code::Js5OutOfDate,
                     format!("the server refused JS5 as out of date: it does not speak revision {}", protocol.revision),
                 ),
                 "Give the client and the server the same revision and sub-revision.",
             ),
             7 => (
-                Finding::error("js5-refused", "the server refused JS5 because it is full (status 7)"),
+                Finding::error(Code::Js5Refused, "the server refused JS5 because it is full (status 7)"),
                 "Raise its connection limit.",
             ),
             9 => (
                 Finding::error(
-                    "js5-refused",
+                    Code::Js5Refused,
                     "the server refused JS5: too many connections from this address (status 9)",
                 ),
                 "Raise its limit for one address. Behind the proxy, all clients share one.",
             ),
             _ => (
-                Finding::error("js5-refused", format!("the server refused JS5 with status {code}")),
+                Finding::error(Code::Js5Refused, format!("the server refused JS5 with status {code}")),
                 "Check that the upstream is the game server.",
             ),
         };
@@ -137,10 +137,10 @@ impl Recorder<'_> {
         let (request, wait_us) = asked.as_ref().map(|asked| (asked.seq, time_us.saturating_sub(asked.time_us))).unzip();
         self.push(time_us, Body::Js5Response(Js5Response { request, wait_us, ..response }));
         let key = self.conn.js5.xor;
-        if xor != key && asked.is_some_and(|asked| asked.xor == key) && self.is_news("js5-xor-ignored", 0) {
+        if xor != key && asked.is_some_and(|asked| asked.xor == key) && self.is_news(Code::Js5XorIgnored, 0) {
             let message =
                 format!("the client set the XOR key {key}, but the server sent group {archive}/{group} without it");
-            let finding = Finding::error("js5-xor-ignored", message)
+            let finding = Finding::error(Code::Js5XorIgnored, message)
                 .because("a client sets a key once a group has failed its CRC, and then reads plain bytes as garbage")
                 .next("On JS5 opcode 4, XOR every later byte to this client with the key. Then find the group that failed.");
             self.report(time_us, finding.at_group(archive, group));
@@ -154,10 +154,10 @@ impl Recorder<'_> {
             (_, Some(container)) => download.offer(archive, group, container).err().map(|error| {
                 let message = format!("group {archive}/{group}: {error:#}");
                 if error.is::<Mismatch>() {
-                    Finding::error("js5-version", message)
+                    Finding::error(Code::Js5Version, message)
                         .next("Build the master index again from the reference tables.")
                 } else {
-                    Finding::warning("js5-unreadable", message).next("Check this group in the server's cache.")
+                    Finding::warning(Code::Js5Unreadable, message).next("Check this group in the server's cache.")
                 }
             }),
             _ => None,
@@ -169,12 +169,12 @@ impl Recorder<'_> {
             self.learn_from_download(time_us);
             if (archive, group) == (TABLES, MASTER_INDEX)
                 && self.needs_resigning(container)
-                && self.shared.said.insert("resign".into())
+                && self.shared.said.insert(Said::SharedJs5Key)
             {
                 let message = "the server signs JS5 with its login key, so a client that holds the proxy's modulus will reject the master index";
                 self.report(
                     time_us,
-                    Finding::info("js5-shared-key", message).next("If the client is patched, add --resign-js5."),
+                    Finding::info(Code::Js5SharedKey, message).next("If the client is patched, add --resign-js5."),
                 );
             }
         }
@@ -202,7 +202,7 @@ impl Recorder<'_> {
             "group {archive}/{group} has CRC {crc}, but {lister} lists {}, so the client rejects it",
             expected.crc
         );
-        Finding::error("js5-crc", message)
+        Finding::error(Code::Js5Crc, message)
             .because(format!("the listed version is {}", expected.version))
             .because(format!("retries so far: {}; a client ends with `js5crc` after a few", *failures - 1))
             .next(step)
@@ -234,7 +234,7 @@ impl Recorder<'_> {
             format!("the {kind} for group {archive}/{group} had no answer after {:.1} s", age as f64 / 1e6)
         };
         let Some(&oldest @ (&(archive, group), _)) = open.first() else { return };
-        let mut finding = Finding::warning("js5-unanswered", words(oldest)).at_group(archive, group);
+        let mut finding = Finding::warning(Code::Js5Unanswered, words(oldest)).at_group(archive, group);
         finding.evidence.extend(open.iter().skip(1).take(MAX_LISTED).copied().map(words));
         finding.evidence.push(format!("requests open in all: {}", self.conn.js5.open.len()));
         self.report(

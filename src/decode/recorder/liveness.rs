@@ -3,7 +3,7 @@
 use super::Recorder;
 use crate::decode::blame::{Seen, label};
 use crate::protocol::Role;
-use crate::record::{Close, Ending, Finding};
+use crate::record::{Close, Code, Ending, Finding};
 use crate::wire::Side;
 
 /// Clients give up on a handshake or a login after about 30 s. A working server answers within one.
@@ -37,13 +37,14 @@ impl Recorder<'_> {
         let upstream = &self.conn.upstream;
         let finding = match close.map(|close| (close.from, close.how != Ending::CutOff)) {
             None if overdue && !std::mem::replace(&mut question.reported, true) => {
-                Finding::warning("upstream-silent", format!("{upstream} has not answered {what} for {seconds:.0} s"))
+                Finding::warning(Code::UpstreamSilent, format!("{upstream} has not answered {what} for {seconds:.0} s"))
             }
-            Some((Side::Server, true)) => {
-                Finding::error("upstream-silent", format!("{upstream} closed the connection without answering {what}"))
-            }
+            Some((Side::Server, true)) => Finding::error(
+                Code::UpstreamSilent,
+                format!("{upstream} closed the connection without answering {what}"),
+            ),
             Some((_, gave_up)) if gave_up || overdue => {
-                Finding::error("upstream-silent", format!("{upstream} had not answered {what} after {seconds:.1} s"))
+                Finding::error(Code::UpstreamSilent, format!("{upstream} had not answered {what} after {seconds:.1} s"))
             }
             _ => return,
         };
@@ -61,7 +62,7 @@ impl Recorder<'_> {
         if last_sent.is_empty() || last_sent.iter().any(dismisses) {
             return;
         }
-        let mut finding = Finding::info("client-left", "the client closed the connection without being logged out");
+        let mut finding = Finding::info(Code::ClientLeft, "the client closed the connection without being logged out");
         for &Seen { opcode, length, .. } in last_sent.iter().rev() {
             finding = finding.because(format!("it was sent {}, length {length}", label(table, opcode)));
         }

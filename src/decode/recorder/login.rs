@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::liveness::Question;
 use super::refusals::{CacheCrcs, OUT_OF_DATE, refusal};
-use super::{Player, Recorder};
+use super::{Player, Recorder, Said};
 use crate::crypto::Key;
 use crate::decode::info;
 use crate::decode::login_block::{OpenLogin, Unopened};
@@ -13,7 +13,7 @@ use crate::privacy::PinScreen;
 use crate::privacy::login::{Doubt, doubt_in_details, possible_passwords, rsa_fields, understood_of_response};
 use crate::protocol::layout::int_of;
 use crate::protocol::{Layout, LoginKind, LoginResponseDef, Privacy, Then};
-use crate::record::{Body, Finding, Hex, Login, LoginResponse, Opener, Severity};
+use crate::record::{Body, Code, Finding, Hex, Login, LoginResponse, Opener, Severity};
 use crate::vars::Variables;
 use crate::wire::text;
 
@@ -40,7 +40,7 @@ impl Recorder<'_> {
                 "the RSA block of this {} connection opened; what follows it is only relayed",
                 login.request.kind.as_str()
             );
-            return self.report(time_us, Finding::info("not-a-game-login", message));
+            return self.report(time_us, Finding::info(Code::NotAGameLogin, message));
         }
         let username = login.username().unwrap_or_default();
         let player = self.identify(&username, login.previous_seed(), login.seed);
@@ -60,7 +60,7 @@ impl Recorder<'_> {
             );
             let step = "Describe the client's own fields in a revision file: in the layout `login_extra` or `login_crcs`, \
                         or in the request's `details`.";
-            self.report(time_us, Finding::info("login-extra-fields", message).next(step));
+            self.report(time_us, Finding::info(Code::LoginExtraFields, message).next(step));
         }
         let record = Login {
             revision: frame.revision,
@@ -90,12 +90,12 @@ impl Recorder<'_> {
             let message = format!(
                 "the login of {length} bytes was relayed but could not be read: it has no RSA block where its revision does"
             );
-            return Finding::error("login-unparsed", message)
+            return Finding::error(Code::LoginUnparsed, message)
                 .next("Correct the request's `header` in a revision file.");
         };
         let keys = &self.shared.settings.keys;
         let mut finding = Finding::error(
-            "wrong-key",
+            Code::WrongKey,
             "no key opens the login's RSA block, so it was relayed as it is and nothing after it is decoded",
         )
         .because(format!(
@@ -127,7 +127,7 @@ impl Recorder<'_> {
             (Opener::ProxyKey, None) => {
                 let message = "the client holds the proxy's key, but there is no server key to encrypt its login for, so it went on unchanged";
                 return Some(
-                    Finding::warning("no-server-key", message)
+                    Finding::warning(Code::NoServerKey, message)
                         .next("Pass the server's public or private key with --server-key."),
                 );
             }
@@ -135,7 +135,7 @@ impl Recorder<'_> {
                 Ok(_) => key,
                 Err(error) => {
                     let finding =
-                        Finding::error("rsa-block-too-large", format!("the login went on unchanged: {error}"));
+                        Finding::error(Code::RsaBlockTooLarge, format!("the login went on unchanged: {error}"));
                     return Some(finding.next("Use a shorter password or token, or give the server a larger key."));
                 }
             },
@@ -143,7 +143,8 @@ impl Recorder<'_> {
             _ => return None,
         };
         let message = format!("of the {} keys at hand, the login key is {}", candidates.len(), described(used));
-        (candidates.len() > 1 && self.shared.said.insert(message.clone())).then(|| Finding::info("key-chosen", message))
+        (candidates.len() > 1 && self.shared.said.insert(Said::KeyChosen(message.clone())))
+            .then(|| Finding::info(Code::KeyChosen, message))
     }
 
     /// Names are compared as the game does. A login with no name, as with a token, is someone new.

@@ -2,13 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Recorder;
+use super::{Recorder, Said};
 use crate::cache::MAPS;
 use crate::crypto::xtea;
 use crate::decode::split::PacketFrame;
 use crate::protocol::layout::int_of;
 use crate::protocol::{Decoded, Meaning};
-use crate::record::Finding;
+use crate::record::{Code, Finding};
 
 /// Enough of a container to reach the magic number of its compression: the clear header, and one XTEA block.
 type Head = [u8; 13];
@@ -86,10 +86,10 @@ impl Recorder<'_> {
                 untried.push(square.to_string());
             }
         }
-        if !untried.is_empty() && self.shared.said.insert("map-key-zero".into()) {
+        if !untried.is_empty() && self.shared.said.insert(Said::ZeroMapKey) {
             let message =
                 format!("{} has a key of zeros for {} of its {} map squares", frame.def, untried.len(), keys.len());
-            let finding = Finding::info("map-key-zero", message)
+            let finding = Finding::info(Code::MapKeyZero, message)
                 .because(format!("squares {}", untried.join(", ")))
                 .next("That is right for a cache whose maps are not enciphered. Otherwise add the keys to the server.");
             self.report(time_us, finding.at_packet(frame.from, frame.wire.start, frame.def.opcode));
@@ -108,7 +108,7 @@ impl Recorder<'_> {
     fn try_map_key(&mut self, time_us: u64, group: u32) -> bool {
         let known = self.map_keys();
         let Some((&head, &(square, key))) = known.heads.get(&group).zip(known.keys.get(&group)) else { return false };
-        if !opens(head, key) && self.shared.said.insert(format!("map-key {group} {key:?}")) {
+        if !opens(head, key) && self.shared.said.insert(Said::WrongMapKey { group, key }) {
             let message = match key {
                 [0, 0, 0, 0] => format!("the key for map square {square} is zeros, but its group is enciphered"),
                 _ => format!("the key for map square {square} does not open its group"),
@@ -117,7 +117,7 @@ impl Recorder<'_> {
                 true => "This cache's group is not enciphered, so send zeros for it.",
                 false => "Give the server this square's key, from the same revision as the cache.",
             };
-            let finding = Finding::error("map-key-wrong", message).because(format!("the map packet has {key:?}"));
+            let finding = Finding::error(Code::MapKeyWrong, message).because(format!("the map packet has {key:?}"));
             self.report(time_us, finding.at_group(MAPS, group).next(step));
         }
         true

@@ -25,9 +25,24 @@ use crate::cache::{Definitions, Download, MAPS, Usage};
 use crate::privacy::login::Kept;
 use crate::privacy::{self, Passwords, PinScreen};
 use crate::protocol::{Layout, LoginKind, PacketDef, Protocol, Role, Size};
-use crate::record::{Body, Close, ConnId, Finding, Hex, Packet, ProtocolText, Retract};
+use crate::record::{Body, Close, Code, ConnId, Finding, Hex, Packet, ProtocolText, Retract};
 use crate::vars::{Varbits, Variables};
 use crate::wire::{BySide, Side};
+
+/// Something that a capture needs to be told only once.
+#[derive(PartialEq, Eq, Hash)]
+enum Said {
+    Protocol(String),
+    /// The message, which names the key.
+    KeyChosen(String),
+    SharedJs5Key,
+    UnroutedHost(String),
+    ZeroMapKey,
+    WrongMapKey {
+        group: u32,
+        key: [i32; 4],
+    },
+}
 
 /// What all connections have in common.
 pub struct Shared {
@@ -46,7 +61,7 @@ pub struct Shared {
     /// How often each upstream's groups have failed their CRC. A client asks again on a new connection.
     js5_failures: FxHashMap<(String, u8, u32), u32>,
     /// The revisions written to the capture, and the findings that are made once only.
-    said: FxHashSet<String>,
+    said: FxHashSet<Said>,
     missed_varbits: bool,
     has_withheld: bool,
     scratch: packet::Scratch,
@@ -87,7 +102,7 @@ pub struct ConnState {
     undo: variables::UndoLog,
     undecoded: BySide<undecoded::Run>,
     /// The findings that are made once for each connection: a code, and a number such as an opcode.
-    said: FxHashSet<(&'static str, u64)>,
+    said: FxHashSet<(Code, u64)>,
 }
 
 /// One connection's view.
@@ -121,7 +136,7 @@ impl Shared {
     pub fn restate(&mut self, time_us: u64, conn: Option<ConnId>, body: Body) {
         match body {
             Body::Definitions(definitions) => self.learn(time_us, definitions),
-            Body::Protocol(protocol) if !self.said.insert(format!("protocol {}", protocol.name)) => {}
+            Body::Protocol(protocol) if !self.said.insert(Said::Protocol(protocol.name.clone())) => {}
             body => drop(self.journal.push(time_us, conn, body)),
         }
     }
@@ -240,7 +255,7 @@ impl Recorder<'_> {
     }
 
     /// True the first time on this connection.
-    fn is_news(&mut self, code: &'static str, number: u64) -> bool {
+    fn is_news(&mut self, code: Code, number: u64) -> bool {
         self.conn.said.insert((code, number))
     }
 
@@ -253,7 +268,7 @@ impl Recorder<'_> {
     }
 
     pub fn use_protocol(&mut self, time_us: u64, protocol: &Arc<Protocol>) {
-        if self.shared.said.insert(format!("protocol {}", protocol.name)) {
+        if self.shared.said.insert(Said::Protocol(protocol.name.clone())) {
             let text = ProtocolText { name: protocol.name.clone(), text: protocol.resolved_text().to_owned() };
             self.shared.journal.push(time_us, None, Body::Protocol(text));
             if self.shared.settings.cache_era.is_some_and(|era| era != protocol.varbits) {
@@ -263,7 +278,7 @@ impl Recorder<'_> {
                 );
                 self.report(
                     time_us,
-                    Finding::warning("cache-of-another-game", message)
+                    Finding::warning(Code::CacheOfAnotherGame, message)
                         .next("Pass this server's own cache with --cache."),
                 );
             }
@@ -349,10 +364,10 @@ impl Recorder<'_> {
             }
             Body::LoginResponse(response) => self.admit(response),
             Body::Finding(Finding { code, from: Some(from), opcode: Some(opcode), .. })
-                if code == "layout-mismatch" =>
+                if *code == Code::LayoutMismatch =>
             {
                 // The packet comes first, and has been reported again if its payload was kept.
-                let is_news = self.is_news("layout-mismatch", u64::from(*opcode) << 1 | *from as u64);
+                let is_news = self.is_news(Code::LayoutMismatch, u64::from(*opcode) << 1 | *from as u64);
                 if !is_news {
                     return;
                 }

@@ -9,7 +9,7 @@ use crate::privacy::packet::{Fit, is_understood, whole_payload_mark};
 use crate::privacy::{self, PinScreen, Unknown};
 use crate::protocol::layout::{JsonFields, Nest, Place, Problem, Visitor};
 use crate::protocol::{Decoded, Mismatch, PacketDef, Privacy, Protocol, Role, Slots};
-use crate::record::Finding;
+use crate::record::{Code, Finding};
 use crate::vars::Altered;
 use crate::wire::Side;
 
@@ -92,12 +92,12 @@ impl Recorder<'_> {
         }
 
         if let Some(mismatch) = mismatch
-            && self.is_news("layout-mismatch", u64::from(def.opcode) << 1 | from as u64)
+            && self.is_news(Code::LayoutMismatch, u64::from(def.opcode) << 1 | from as u64)
         {
             let message =
                 format!("the {} bytes of the {from}'s {def} do not fit its layout: {mismatch}", payload.len());
             findings.push(
-                Finding::warning("layout-mismatch", message)
+                Finding::warning(Code::LayoutMismatch, message)
                     .next("Compare what the sender writes with `runetap protocol show`."),
             );
         }
@@ -136,7 +136,7 @@ impl Recorder<'_> {
         if !std::mem::replace(&mut self.shared.has_withheld, true) {
             let message = "client bytes that are not understood are left out, since they could be key presses or a \
                            PIN; --keep-unknown keeps them";
-            self.report(time_us, Finding::info("not-kept", message));
+            self.report(time_us, Finding::info(Code::NotKept, message));
         }
     }
 

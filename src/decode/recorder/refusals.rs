@@ -1,6 +1,6 @@
 //! Why a server turned a login down, and whether the client's cache is the server's.
 
-use crate::record::{Finding, Severity};
+use crate::record::{Code, Finding, Severity};
 
 const MAX_ARCHIVES_SHOWN: usize = 8;
 pub const OUT_OF_DATE: u8 = 6;
@@ -48,12 +48,13 @@ impl CacheCrcs {
             format!("archive {archive}: the client has {client}, the master index lists {server}")
         };
         let evidence = self.differing.iter().take(MAX_ARCHIVES_SHOWN).map(line).collect();
-        Some(Finding { evidence, ..Finding::new(severity, "cache-crcs", message).next(step) })
+        Some(Finding { evidence, ..Finding::new(severity, Code::CacheCrcs, message).next(step) })
     }
 }
 
 pub fn refusal(code: u8, text: &str, crcs: &CacheCrcs, revision: Option<u32>) -> Finding {
-    let mut finding = Finding::error("login-refused", format!("the server refused the login with code {code}: {text}"));
+    let mut finding =
+        Finding::error(Code::LoginRefused, format!("the server refused the login with code {code}: {text}"));
     if code == OUT_OF_DATE {
         finding.evidence.extend(revision.map(|revision| format!("the client says revision {revision}")));
         finding.evidence.push(match (crcs.compared, crcs.differing.len()) {

@@ -8,7 +8,7 @@ use crate::cache::Varbit;
 use crate::decode::blame::WINDOW_PACKETS;
 use crate::decode::split::PacketFrame;
 use crate::protocol::Sets;
-use crate::record::{Body, Fault, Finding, Retract, VarKind};
+use crate::record::{Body, Code, Fault, Finding, Retract, VarKind};
 use crate::vars::Varbits;
 use crate::wire::{Side, text};
 
@@ -55,7 +55,7 @@ impl Recorder<'_> {
                 let (id, value) = (scratch.slots[id] as u32, scratch.slots[value]);
                 let value = frame.def.value_width.stored(value);
                 variables.set(varbits, kind, id, value, &mut scratch.altered);
-                if is_out_of_range(varbits, kind, id, value) && self.conn.said.insert((kind.as_str(), id.into())) {
+                if is_out_of_range(varbits, kind, id, value) && self.conn.said.insert((range_code(kind), id.into())) {
                     findings.extend(out_of_range(varbits, kind, id, value));
                 }
             }
@@ -81,7 +81,8 @@ impl Recorder<'_> {
             (0..count).for_each(|_| drop(undo.old.pop_front()));
         }
         if varbits.is_empty() && !std::mem::replace(&mut self.shared.missed_varbits, true) {
-            let finding = Finding::info("no-varbits", "no varbit definitions are known, so changes show as varps only");
+            let finding =
+                Finding::info(Code::NoVarbits, "no varbit definitions are known, so changes show as varps only");
             findings.push(finding.next(
                 "Pass the server's cache with --cache, or delete the client's cache so that they pass over JS5. Those of an earlier run are used only if the CRCs still match.",
             ));
@@ -102,7 +103,7 @@ impl Recorder<'_> {
         }
         if let Some(correction) = retract.correction.filter(|it| matches!(it.fault, Fault::Longer(_))) {
             // Its desync says more than a second finding about its layout would.
-            self.is_news("layout-mismatch", u64::from(correction.opcode) << 1 | retract.from as u64);
+            self.is_news(Code::LayoutMismatch, u64::from(correction.opcode) << 1 | retract.from as u64);
         }
         self.push(time_us, Body::Retract(retract));
     }
@@ -122,13 +123,17 @@ fn out_of_range(varbits: &Varbits, kind: VarKind, id: u32, value: i64) -> Option
     if kind == VarKind::Varp {
         let message = format!("varp {id} was set, but the cache has only {} varps", varbits.definitions().varp_count?);
         let finding =
-            Finding::warning("varp-out-of-range", message).because("the client sizes its array of varps by the cache");
+            Finding::warning(Code::VarpOutOfRange, message).because("the client sizes its array of varps by the cache");
         return Some(finding.next("Check the id and its byte order, or add the varp to the cache."));
     }
     let Varbit { varp, lsb, msb, .. } = *varbits.get(id)?;
     let message =
         format!("varbit {id} was sent {value}, which does not fit its {} bits, so the client stores 0", msb - lsb + 1);
     let finding =
-        Finding::warning("varbit-too-wide", message).because(format!("it is bits {lsb} to {msb} of varp {varp}"));
+        Finding::warning(Code::VarbitTooWide, message).because(format!("it is bits {lsb} to {msb} of varp {varp}"));
     Some(finding.next("Check the varbit's id, or keep its value in range."))
+}
+
+fn range_code(kind: VarKind) -> Code {
+    if kind == VarKind::Varbit { Code::VarbitTooWide } else { Code::VarpOutOfRange }
 }

@@ -7,7 +7,7 @@ use crate::cache::{MASTER_INDEX, TABLES, container};
 use crate::decode::js5_framing::{self, BLOCK, MARKER, PREFETCH};
 use crate::protocol::layout::Problem;
 use crate::protocol::{Family, Layout, Protocol};
-use crate::record::{Finding, Js5Request, Js5Response};
+use crate::record::{Code, Finding, Js5Request, Js5Response};
 use crate::wire::{Reader, Side};
 
 /// A handshake that is not whole by now is not one.
@@ -148,7 +148,7 @@ impl Js5 {
             );
             let step =
                 "Check the length of the response before it, and how many integers follow the handshake's status.";
-            return io.report(Finding::error("js5-bad-header", message).next(step));
+            return io.report(Finding::error(Code::Js5BadHeader, message).next(step));
         }
         let mut crc = crc32fast::Hasher::new();
         crc.update(head);
@@ -181,7 +181,8 @@ impl Js5 {
                 );
                 let step = "Send 512 bytes, counted from the response's first, then 0xFF before every further 511.";
                 (self.body, self.shaken) = (None, true);
-                return io.report(Finding::warning("js5-missing-marker", message).at_group(archive, group).next(step));
+                return io
+                    .report(Finding::warning(Code::Js5MissingMarker, message).at_group(archive, group).next(step));
             } else if body.room == 0 {
                 (*bytes, body.room) = (&bytes[1..], BLOCK - 1);
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Frame, Game, Inbox, Io, LoginFrame, Phase, Sink, Unfinished};
 use crate::decode::{Settings, login_block};
 use crate::protocol::{LoginKind, Protocol, Role, Size, Then};
-use crate::record::{Finding, GameStart, StreamStart};
+use crate::record::{Code, Finding, GameStart, StreamStart};
 use crate::wire::{BySide, Reader, Side};
 
 /// The login opcodes of all built-in revisions, for the time before the revision is known.
@@ -209,7 +209,7 @@ fn refusal(io: &mut Io<impl Sink>) -> Step {
 }
 
 fn unparsed(why: String, io: &mut Io<impl Sink>) -> Step {
-    let finding = Finding::error("login-unparsed", format!("the login was relayed but could not be read: {why}"));
+    let finding = Finding::error(Code::LoginUnparsed, format!("the login was relayed but could not be read: {why}"));
     io.report(
         finding.next(
             "Describe this client's login under [login.requests] in a revision file, and pass it with --protocol.",

@@ -19,7 +19,7 @@ use login::LoginFlow;
 use super::Settings;
 use super::blame::{Seen, Ticket, Verdict};
 use crate::protocol::Protocol;
-use crate::record::{Finding, GameStart};
+use crate::record::{Code, Finding, GameStart};
 use crate::wire::{BySide, Side};
 
 pub const GAME_SERVICE: u8 = 14;
@@ -89,7 +89,7 @@ impl<S: Sink> Io<'_, S> {
                 );
                 let effect =
                     "until the two agree, packets count as not understood, since an opcode may mean another one";
-                self.report(Finding::warning("revision-mismatch", message).because(effect).next(step));
+                self.report(Finding::warning(Code::RevisionMismatch, message).because(effect).next(step));
             }
             return Some((given, true));
         }
@@ -97,7 +97,7 @@ impl<S: Sink> Io<'_, S> {
         let known = nearest.revision == revision;
         if !known {
             let message = format!("revision {revision} is not built in, so its traffic is relayed but not decoded");
-            self.report(Finding::error("unknown-revision", message).next(format!(
+            self.report(Finding::error(Code::UnknownRevision, message).next(format!(
                 "Pass --protocol CLIENT.jar, or make a file with `runetap protocol from-client` or `from-rsprot`. If only the \
                  number was changed, a file of two lines will do: extends = \"{}\" and revision = {revision}.",
                 nearest.name
@@ -146,7 +146,8 @@ impl Splitter {
                 "{length} bytes from the {from} are missing from the recording, so what follows is not decoded"
             );
             io.report(
-                Finding::error("missing-bytes", message).next("Record again with a larger buffer and no snap length."),
+                Finding::error(Code::MissingBytes, message)
+                    .next("Record again with a larger buffer and no snap length."),
             );
         }
         if let Phase::Game(game) = phase {
@@ -260,7 +261,7 @@ fn open(late: bool, io: &mut Io<impl Sink>) -> Option<Phase> {
         Some(JS5_SERVICE) => return Some(Phase::Js5(Js5::default())),
         _ if late => {
             let message = "the recording starts after this connection did, so its login and keys are missing";
-            (Finding::warning("joined-late", message).next("Start recording before the client connects."), false)
+            (Finding::warning(Code::JoinedLate, message).next("Start recording before the client connects."), false)
         }
         Some(byte) if login::is_opcode(io.settings, byte) => return Some(Phase::Login(LoginFlow::default())),
         Some(byte) => {
@@ -268,7 +269,7 @@ fn open(late: bool, io: &mut Io<impl Sink>) -> Option<Phase> {
                 "the client opened with the byte {byte}, not 14 (login) or 15 (JS5), so its bytes are only relayed"
             );
             (
-                Finding::warning("unknown-service", message)
+                Finding::warning(Code::UnknownService, message)
                     .next("Check that it is the game client which connects to this port."),
                 true,
             )
@@ -276,7 +277,8 @@ fn open(late: bool, io: &mut Io<impl Sink>) -> Option<Phase> {
         None => {
             let message = "the server spoke first, which a game server does not, so the bytes are only relayed";
             (
-                Finding::warning("unknown-service", message).next("Check that the upstream is the game server's port."),
+                Finding::warning(Code::UnknownService, message)
+                    .next("Check that the upstream is the game server's port."),
                 false,
             )
         }

@@ -34,6 +34,8 @@ pub struct SyntaxError {
     /// The shared layout in whose text the mistake is, if not in the text given.
     pub within: Option<String>,
     pub offset: usize,
+    /// The text may be right where another layout uses it: after an earlier field, or inside `bits { }`.
+    pub needs_context: bool,
 }
 
 type Result<T> = std::result::Result<T, SyntaxError>;
@@ -113,7 +115,16 @@ impl<'a> Parser<'a> {
 
     fn fail<T>(&self, message: impl Into<String>) -> Result<T> {
         let offset = self.input.tokens[self.input.at.min(self.input.tokens.len() - 1)].0;
-        Err(SyntaxError { message: message.into(), within: self.input.name.map(str::to_owned), offset })
+        Err(SyntaxError {
+            message: message.into(),
+            within: self.input.name.map(str::to_owned),
+            offset,
+            needs_context: false,
+        })
+    }
+
+    fn fail_for_context<T>(&mut self, message: impl Into<String>) -> Result<T> {
+        self.fail_at_last(message).map_err(|error| SyntaxError { needs_context: true, ..error })
     }
 
     fn fail_at_last<T>(&mut self, message: impl Into<String>) -> Result<T> {
@@ -226,7 +237,7 @@ impl<'a> Parser<'a> {
         let name = self.word("a number or an earlier field")?;
         self.find(name).map(Ok).unwrap_or_else(|| {
             let hint = did_you_mean(name, self.state.visible.iter().map(|(known, _)| *known));
-            self.fail_at_last(format!("no earlier field is called `{name}`.{hint}"))
+            self.fail_for_context(format!("no earlier field is called `{name}`.{hint}"))
         })
     }
 

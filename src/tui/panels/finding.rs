@@ -40,7 +40,7 @@ impl FindingText {
             true => "tab, then ↓, for more",
             false => "",
         };
-        let title = format!("{} {}", finding.severity.as_str(), printable(&finding.code));
+        let title = format!("{} {}", finding.severity.as_str(), printable(finding.code.as_str()));
         let inner = look::frame(&title, footnote, focused, area, buffer);
         self.scroll.window(self.stops, inner);
         look::put_all(lines.into_iter().skip(self.scroll.at), inner, buffer);

@@ -82,7 +82,7 @@ impl Screen for Findings {
             Line::from(vec![
                 Span::styled(format!(" {} ", look::time(record.time_us)), look::FAINT),
                 Span::styled(
-                    format!("{:<7} {} ", finding.severity.as_str(), printable(&finding.code)),
+                    format!("{:<7} {} ", finding.severity.as_str(), printable(finding.code.as_str())),
                     look::of_severity(finding.severity),
                 ),
                 Span::raw(printable(&finding.message)),

@@ -6,7 +6,7 @@ use crate::decode::blame::{Candidate, Effort, Job, Symptom, Ticket, Verdict, Wor
 use crate::decode::framing::{Cursor, Keystream};
 use crate::decode::split::{Frame, Inbox, Io, Sink, cipher};
 use crate::protocol::Protocol;
-use crate::record::{Correction, Fault, Finding, Retract, Severity};
+use crate::record::{Code, Correction, Fault, Finding, Retract, Severity};
 
 /// The search runs on this many bytes after the symptom, and on four times as many each time that they are too few.
 const FIRST_EVIDENCE: u64 = 128;
@@ -260,7 +260,7 @@ impl Stream {
             } else if patience == Patience::None && guess.is_some() && verdict.lead() > 0.0 {
                 let first = findings(self).into_iter().take(1);
                 let doubt = |it: Finding| {
-                    let code = if it.code == "unknown-sizes" { it.code } else { "possible-desync".into() };
+                    let code = if it.code == Code::UnknownSizes { it.code } else { Code::PossibleDesync };
                     Finding { code, severity: Severity::Warning, ..it }
                 };
                 self.report(first.map(doubt).collect(), io);

@@ -10,7 +10,7 @@ use crate::decode::blame::{Effort, History, Scene, Seen, Shape, Symptom};
 use crate::decode::framing::{self, Cursor, Keystream, Next};
 use crate::decode::split::{Frame, Inbox, Io, PacketFrame, Sink, Trust};
 use crate::protocol::{PacketDef, Privacy, Protocol};
-use crate::record::{Fault, Finding, StreamStart};
+use crate::record::{Code, Fault, Finding, StreamStart};
 use crate::wire::Side;
 
 /// Old School's receive buffer, the largest of any client.
@@ -228,7 +228,7 @@ impl Stream {
         }
         if cut.length > MAX_PAYLOAD && self.from == Side::Server {
             let message = format!("{def} has {} bytes, but no client's buffer holds over {MAX_PAYLOAD}", cut.length);
-            let finding = Finding::warning("oversized-packet", message).next("Send it in parts.");
+            let finding = Finding::warning(Code::OversizedPacket, message).next("Send it in parts.");
             io.report(finding.at_packet(self.from, at.offset, cut.opcode));
         }
         true

@@ -35,7 +35,9 @@ impl<'a> Parser<'a> {
         }
         let word = self.word("a type such as `u16`")?;
         match Scalar::parse(word) {
-            Some(Scalar::Bits { .. }) if !self.state.in_bits => self.fail_at_last("bit fields go inside `bits { }`."),
+            Some(Scalar::Bits { .. }) if !self.state.in_bits => {
+                self.fail_for_context("bit fields go inside `bits { }`.")
+            }
             Some(scalar) => Ok(Kind::Scalar(scalar)),
             None => self.fail_at_last(format!("`{word}` is not a type.{}", did_you_mean(word, Scalar::examples()))),
         }
