@@ -7,11 +7,16 @@ fn main() -> io::Result<()> {
     let mut entries = Vec::new();
     for entry in fs::read_dir("protocols")? {
         if let Some(name) = entry?.file_name().to_string_lossy().strip_suffix(".toml") {
-            let text = format!(r#"include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/protocols/{name}.toml"))"#);
+            let text = format!(
+                r#"include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/protocols/{name}.toml"))"#
+            );
             entries.push(format!("({name:?}, {text})"));
         }
     }
     entries.sort();
     let out = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
-    fs::write(Path::new(&out).join("protocols.rs"), format!("&[{}]", entries.join(",")))
+    fs::write(
+        Path::new(&out).join("protocols.rs"),
+        format!("&[{}]", entries.join(",")),
+    )
 }

@@ -18,16 +18,29 @@ use runetap::protocol::Protocol;
 use serde_json::json;
 
 const VARPS: u32 = 4000;
-const FILTERS: [&str; 4] =
-    ["name == VARP_LARGE and id == 7 and value > 500000", "from == client", "varbit == 26", "value > 500000"];
+const FILTERS: [&str; 4] = [
+    "name == VARP_LARGE and id == 7 and value > 500000",
+    "from == client",
+    "varbit == 26",
+    "value > 500000",
+];
 
 fn main() -> anyhow::Result<()> {
-    let asked: Vec<u64> = std::env::args().filter_map(|word| word.parse().ok()).collect();
-    for records in if asked.is_empty() { vec![1_000_000, 10_000_000] } else { asked } {
+    let asked: Vec<u64> = std::env::args()
+        .filter_map(|word| word.parse().ok())
+        .collect();
+    for records in if asked.is_empty() {
+        vec![1_000_000, 10_000_000]
+    } else {
+        asked
+    } {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("large.jsonl");
         write_capture(&path, records)?;
-        println!("\n{records} records, {} MB", path.metadata()?.len() / 1_000_000);
+        println!(
+            "\n{records} records, {} MB",
+            path.metadata()?.len() / 1_000_000
+        );
         measure(folder.path(), records);
     }
     Ok(())
@@ -45,30 +58,58 @@ fn measure(folder: &Path, records: u64) {
     report("all read", started.elapsed(), cpu(&pty));
     pty.press("G");
     pty.wait_for(&format!("{records} "));
-    keys(&mut pty, "key to frame, a page of records", ["\x1b[5~"; 2], 100);
-    keys(&mut pty, "key to frame, to the variables and back", ["2", "1"], 100);
+    keys(
+        &mut pty,
+        "key to frame, a page of records",
+        ["\x1b[5~"; 2],
+        100,
+    );
+    keys(
+        &mut pty,
+        "key to frame, to the variables and back",
+        ["2", "1"],
+        100,
+    );
     pty.press("g ");
     pty.wait_for("Hunting from");
     let (started, used) = (Instant::now(), cpu(&pty));
     pty.press("G ");
     pty.wait_for("after 1 round");
-    report("a hunt over the whole capture", started.elapsed(), cpu(&pty) - used);
+    report(
+        "a hunt over the whole capture",
+        started.elapsed(),
+        cpu(&pty) - used,
+    );
 
     for filter in FILTERS {
         pty.press(&format!("f\x15{filter}"));
         pty.wait_for(&format!("┃ {filter} "));
         let (started, used) = (Instant::now(), cpu(&pty));
         pty.press("\r");
-        pty.wait_until(|screen| status(screen).contains(filter) && !status(screen).contains("filtering"));
-        report(&format!("filter {filter}"), started.elapsed(), cpu(&pty) - used);
+        pty.wait_until(|screen| {
+            status(screen).contains(filter) && !status(screen).contains("filtering")
+        });
+        report(
+            &format!("filter {filter}"),
+            started.elapsed(),
+            cpu(&pty) - used,
+        );
     }
     let (idle, used) = (Duration::from_secs(5), cpu(&pty));
     std::thread::sleep(idle);
     report("idle", idle, cpu(&pty) - used);
-    let memory = proc_file(&pty, "status")
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
-    println!("{:<58}{:>8} MB", "peak memory", memory.unwrap_or(0) * 1024 / 1_000_000);
+    let memory = proc_file(&pty, "status").lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?
+            .split_whitespace()
+            .next()?
+            .parse::<u64>()
+            .ok()
+    });
+    println!(
+        "{:<58}{:>8} MB",
+        "peak memory",
+        memory.unwrap_or(0) * 1024 / 1_000_000
+    );
 }
 
 fn status(screen: &vt100::Screen) -> String {
@@ -89,28 +130,57 @@ fn keys(pty: &mut Pty, what: &str, keys: [&str; 2], times: usize) {
     };
     let mut waits: Vec<_> = keys.iter().cycle().take(times).map(press).collect();
     waits.sort();
-    report(&format!("{what}: median"), waits[times / 2], (cpu(pty) - used) / times as u32);
-    println!("{:<58}{:>8.1} ms", "  95th percentile", waits[times * 95 / 100].as_secs_f64() * 1e3);
+    report(
+        &format!("{what}: median"),
+        waits[times / 2],
+        (cpu(pty) - used) / times as u32,
+    );
+    println!(
+        "{:<58}{:>8.1} ms",
+        "  95th percentile",
+        waits[times * 95 / 100].as_secs_f64() * 1e3
+    );
 }
 
 fn report(what: &str, wall: Duration, cpu: Duration) {
-    println!("{what:<58}{:>8.1} ms{:>10.1} ms of CPU", wall.as_secs_f64() * 1e3, cpu.as_secs_f64() * 1e3);
+    println!(
+        "{what:<58}{:>8.1} ms{:>10.1} ms of CPU",
+        wall.as_secs_f64() * 1e3,
+        cpu.as_secs_f64() * 1e3
+    );
 }
 
 fn proc_file(pty: &Pty, name: &str) -> String {
-    std::fs::read_to_string(format!("/proc/{}/{name}", pty.child.process_id().unwrap_or(0))).unwrap_or_default()
+    std::fs::read_to_string(format!(
+        "/proc/{}/{name}",
+        pty.child.process_id().unwrap_or(0)
+    ))
+    .unwrap_or_default()
 }
 
 /// Of the main thread, which does all the work.
 fn cpu(pty: &Pty) -> Duration {
-    Duration::from_nanos(proc_file(pty, "schedstat").split(' ').next().and_then(|time| time.parse().ok()).unwrap_or(0))
+    Duration::from_nanos(
+        proc_file(pty, "schedstat")
+            .split(' ')
+            .next()
+            .and_then(|time| time.parse().ok())
+            .unwrap_or(0),
+    )
 }
 
 /// Half of the packets change one of 4,000 varps and one of its five varbits. The rest are clicks and interfaces.
 fn write_capture(path: &Path, records: u64) -> anyhow::Result<()> {
-    let (mut out, mut random) = (BufWriter::new(File::create(path)?), StdRng::seed_from_u64(1));
-    let varbits: Vec<_> = (0..5 * VARPS).map(|id| [id, id / 5, id % 5 * 6, id % 5 * 6 + 5]).collect();
-    let names: Vec<_> = (0..5 * VARPS).map(|id| (id, format!("varbit_named_{id}"))).collect();
+    let (mut out, mut random) = (
+        BufWriter::new(File::create(path)?),
+        StdRng::seed_from_u64(1),
+    );
+    let varbits: Vec<_> = (0..5 * VARPS)
+        .map(|id| [id, id / 5, id % 5 * 6, id % 5 * 6 + 5])
+        .collect();
+    let names: Vec<_> = (0..5 * VARPS)
+        .map(|id| (id, format!("varbit_named_{id}")))
+        .collect();
     let head = [
         json!({ "type": "capture", "format": 1 }),
         json!({ "type": "protocol", "seq": 1, "time_us": 0, "name": "751", "text": Protocol::builtin("751")?.resolved_text() }),
@@ -121,7 +191,10 @@ fn write_capture(path: &Path, records: u64) -> anyhow::Result<()> {
     let mut varps = [0u32; VARPS as usize];
     for seq in 4..=records {
         let (time_us, offset) = (seq * 20_000, seq * 7);
-        write!(out, r#"{{"type":"packet","seq":{seq},"time_us":{time_us},"conn":1,"offset":{offset},"#)?;
+        write!(
+            out,
+            r#"{{"type":"packet","seq":{seq},"time_us":{time_us},"conn":1,"offset":{offset},"#
+        )?;
         if seq % 2 == 0 {
             let (id, part) = (random.random_range(0..VARPS), random.random_range(0..5));
             let (old, varbit) = (varps[id as usize], id * 5 + part);
@@ -142,14 +215,21 @@ fn write_capture(path: &Path, records: u64) -> anyhow::Result<()> {
                 r#"{{"var":"varbit","id":{varbit},"old":{was},"new":{is},"name":"varbit_named_{varbit}"}}]}}"#
             )?;
         } else if seq % 4 == 1 {
-            writeln!(out, r#""from":"client","opcode":4,"length":8,"payload":"{:016x}"}}"#, random.random::<u64>())?;
+            writeln!(
+                out,
+                r#""from":"client","opcode":4,"length":8,"payload":"{:016x}"}}"#,
+                random.random::<u64>()
+            )?;
         } else {
             write!(
                 out,
                 r#""from":"server","opcode":148,"name":"IF_OPENTOP","length":19,"payload":"{:016}02a4{:018}","#,
                 0, 0
             )?;
-            writeln!(out, r#""fields":{{"key0":0,"key1":0,"interface":548,"key3":0,"type":0,"key2":0}}}}"#)?;
+            writeln!(
+                out,
+                r#""fields":{{"key0":0,"key1":0,"interface":548,"key3":0,"type":0,"key2":0}}}}"#
+            )?;
         }
     }
     Ok(out.flush()?)

@@ -22,7 +22,8 @@ pub fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usiz
 /// Whether the path still leads to this open file.
 pub fn is_at(file: &File, path: &Path) -> bool {
     let own = file.try_clone().and_then(same_file::Handle::from_file);
-    path.is_file() && own.is_ok_and(|own| same_file::Handle::from_path(path).is_ok_and(|there| there == own))
+    path.is_file()
+        && own.is_ok_and(|own| same_file::Handle::from_path(path).is_ok_and(|there| there == own))
 }
 
 /// Marks a file as being written, until it is closed. A lock on Windows would also shut readers out, so none is taken.
@@ -33,7 +34,12 @@ pub fn claim(file: &File) {
 }
 
 pub fn is_claimed(path: &Path) -> bool {
-    let is_locked = |file: File| matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock));
+    let is_locked = |file: File| {
+        matches!(
+            file.try_lock_shared(),
+            Err(std::fs::TryLockError::WouldBlock)
+        )
+    };
     path.is_file() && File::open(path).is_ok_and(is_locked)
 }
 
@@ -60,7 +66,9 @@ pub fn before_interruption<T>(clean_up: impl FnOnce() -> T + Send + 'static) -> 
     {
         /// What a shell reports for a command that Ctrl-C ended.
         const INTERRUPTED: i32 = 130;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let signal = runtime.block_on(async { stop_signal() })?;
         std::thread::spawn(move || {
             runtime.block_on(signal);

@@ -92,10 +92,26 @@ struct Session {
 impl Session {
     fn of(settings: &Settings, turns: Turns) -> Option<Self> {
         let records = decode(settings.clone(), [&turns]);
-        let login = records.iter().find_map(|it| if let Body::Login(login) = &it.body { Some(login) } else { None })?;
-        let start = records.iter().find_map(|it| if let Body::GameStart(at) = &it.body { Some(at) } else { None })?;
+        let login = records.iter().find_map(|it| {
+            if let Body::Login(login) = &it.body {
+                Some(login)
+            } else {
+                None
+            }
+        })?;
+        let start = records.iter().find_map(|it| {
+            if let Body::GameStart(at) = &it.body {
+                Some(at)
+            } else {
+                None
+            }
+        })?;
         let has_isaac = start.isaac?;
-        let packets: Vec<_> = packets(&records).into_iter().filter(|it| it.from == Server).cloned().collect();
+        let packets: Vec<_> = packets(&records)
+            .into_iter()
+            .filter(|it| it.from == Server)
+            .cloned()
+            .collect();
         (packets.len() > 2 * MARGIN).then(|| Self {
             settings: settings.clone(),
             protocol: Protocol::builtin(&login.protocol).unwrap(),
@@ -109,8 +125,15 @@ impl Session {
 
     /// The turns with the fault in them, and the offset of its packet.
     fn with_fault(&self, nth: usize, correction: Correction, random: &mut StdRng) -> (Turns, u64) {
-        let server = self.turns.iter().filter(|(from, _)| *from == Server).flat_map(|(_, bytes)| bytes);
-        let mut sent: Vec<u8> = server.take(self.packets[0].offset.unwrap() as usize).copied().collect();
+        let server = self
+            .turns
+            .iter()
+            .filter(|(from, _)| *from == Server)
+            .flat_map(|(_, bytes)| bytes);
+        let mut sent: Vec<u8> = server
+            .take(self.packets[0].offset.unwrap() as usize)
+            .copied()
+            .collect();
         let mut writer = FaultyWriter::new(Server, self.seed, self.has_isaac, self.spent);
         let mut offset = 0;
         for (at, packet) in self.packets.iter().enumerate() {
@@ -119,11 +142,19 @@ impl Session {
                 offset = sent.len() as u64;
                 writer.correct(correction);
             }
-            let is_faulty = at == nth || at > nth && correction.repeats && packet.opcode == correction.opcode;
+            let is_faulty =
+                at == nth || at > nth && correction.repeats && packet.opcode == correction.opcode;
             if let (true, Fault::Longer(extra)) = (is_faulty, correction.fault) {
-                payload.resize_with(payload.len().saturating_add_signed(extra as isize), || random.random());
+                payload.resize_with(payload.len().saturating_add_signed(extra as isize), || {
+                    random.random()
+                });
             }
-            writer.write(&self.protocol.tables[Server], packet.opcode, &payload, &mut sent);
+            writer.write(
+                &self.protocol.tables[Server],
+                packet.opcode,
+                &payload,
+                &mut sent,
+            );
         }
 
         let mut rest = sent.into_iter();
@@ -138,12 +169,16 @@ impl Session {
     /// The offsets that are blamed, the likeliest first.
     fn blamed(&self, turns: &Turns) -> Vec<u64> {
         let mut findings = Findings::default();
-        for line in String::from_utf8(lines(self.settings.clone(), [turns])).unwrap().lines() {
+        for line in String::from_utf8(lines(self.settings.clone(), [turns]))
+            .unwrap()
+            .lines()
+        {
             findings.note(&Glance::parse(line).unwrap()).unwrap();
         }
         let listed = findings.listed();
-        let desyncs =
-            crate::support::findings(&listed, "").into_iter().filter(|it| it.code.as_str().ends_with("desync"));
+        let desyncs = crate::support::findings(&listed, "")
+            .into_iter()
+            .filter(|it| it.code.as_str().ends_with("desync"));
         desyncs.filter_map(|finding| finding.offset).collect()
     }
 }
@@ -151,12 +186,20 @@ impl Session {
 pub fn run() {
     let cases = CASES.into_iter().map(recorded);
     let sessions: Vec<_> = cases
-        .flat_map(|(settings, connections)| connections.into_iter().filter_map(move |it| Session::of(&settings, it)))
+        .flat_map(|(settings, connections)| {
+            connections
+                .into_iter()
+                .filter_map(move |it| Session::of(&settings, it))
+        })
         .collect();
     println!("\n| Fault | ISAAC on | ISAAC off |\n|---|---|---|");
     for (kind, words) in KINDS {
         let (on, off): (Vec<_>, Vec<_>) = sessions.iter().partition(|session| session.has_isaac);
-        let without = if kind.needs_isaac() { String::new() } else { measure(kind, &off) };
+        let without = if kind.needs_isaac() {
+            String::new()
+        } else {
+            measure(kind, &off)
+        };
         println!("| {words} | {} | {without} |", measure(kind, &on));
     }
 }
@@ -169,10 +212,18 @@ fn measure(kind: Kind, sessions: &[&Session]) -> String {
         let session = sessions.choose(&mut random).unwrap();
         let nth = random.random_range(MARGIN..session.packets.len() - MARGIN);
         let Packet { opcode, length, .. } = session.packets[nth];
-        let Some(fault) = kind.fault(session.protocol.packet(Server, opcode).unwrap(), length, &mut random) else {
+        let Some(fault) = kind.fault(
+            session.protocol.packet(Server, opcode).unwrap(),
+            length,
+            &mut random,
+        ) else {
             continue;
         };
-        let correction = Correction { opcode, fault, repeats: kind == Kind::EveryPacket };
+        let correction = Correction {
+            opcode,
+            fault,
+            repeats: kind == Kind::EveryPacket,
+        };
         let (turns, offset) = session.with_fault(nth, correction, &mut random);
         let blamed = session.blamed(&turns);
         let rank = blamed.iter().take(3).position(|&it| it == offset);
@@ -181,5 +232,7 @@ fn measure(kind: Kind, sessions: &[&Session]) -> String {
         among_three += usize::from(rank.is_some());
         elsewhere += usize::from(rank.is_none() && !blamed.is_empty());
     }
-    [first, among_three, elsewhere].map(|count| percent(count, trials)).join(", ")
+    [first, among_three, elsewhere]
+        .map(|count| percent(count, trials))
+        .join(", ")
 }

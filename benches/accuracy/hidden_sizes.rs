@@ -8,8 +8,11 @@ use crate::percent;
 const RUNS: u64 = 12;
 
 pub fn run() {
-    let first_seed = std::env::var("SEED").map_or(0, |seed| seed.parse().expect("SEED is a number"));
-    println!("\n| Revision | Hidden | Settled | Wrong | Right, but left as a comment | False desyncs |");
+    let first_seed =
+        std::env::var("SEED").map_or(0, |seed| seed.parse().expect("SEED is a number"));
+    println!(
+        "\n| Revision | Hidden | Settled | Wrong | Right, but left as a comment | False desyncs |"
+    );
     println!("|---|---|---|---|---|---|");
     for revision in ["727", "742"] {
         for share in [0.1, 0.3] {
@@ -25,7 +28,9 @@ pub fn run() {
                 percent(sum(|run| run.right_but_unsettled), hidden),
                 sum(|run| run.desyncs.len()),
             );
-            runs.iter().flat_map(|run| run.wrong.iter().chain(&run.desyncs)).for_each(|what| eprintln!("{what}"));
+            runs.iter()
+                .flat_map(|run| run.wrong.iter().chain(&run.desyncs))
+                .for_each(|what| eprintln!("{what}"));
         }
     }
 }

@@ -25,16 +25,30 @@ const COMMANDS: [&str; 11] = [
 ];
 
 pub fn run(folder: &Path) {
-    let mut rows = COMMANDS.map(|command| format!("  {:<32}", command.split(" --output").next().unwrap_or(command)));
+    let mut rows = COMMANDS.map(|command| {
+        format!(
+            "  {:<32}",
+            command.split(" --output").next().unwrap_or(command)
+        )
+    });
     let mut heading = format!("  {:<32}", "records");
     for sessions in SIZES {
-        let connections: Vec<_> = (0..sessions).map(|seed| traffic::mixed(seed).turns).collect();
+        let connections: Vec<_> = (0..sessions)
+            .map(|seed| traffic::mixed(seed).turns)
+            .collect();
         crate::support::write_pcap(&folder.join("traffic.pcap"), &connections);
         for (command, row) in COMMANDS.iter().zip(&mut rows) {
             let start = || {
-                runetap(folder).args(command.split(' ')).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+                runetap(folder)
+                    .args(command.split(' '))
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .spawn()
+                    .unwrap()
             };
-            let seconds = timed(3, None, || assert!(start().wait().unwrap().success(), "{command}"));
+            let seconds = timed(3, None, || {
+                assert!(start().wait().unwrap().success(), "{command}")
+            });
             let (mut process, mut peak) = (start(), 0f64);
             while process.try_wait().unwrap().is_none() {
                 peak = peak.max(memory(process.id(), "VmHWM").unwrap_or(0.0));
@@ -42,8 +56,9 @@ pub fn run(folder: &Path) {
             }
             *row += &format!("{:>8.0} ms {peak:>3.0} MB", seconds * 1e3);
         }
-        let records =
-            std::fs::read(folder.join("a.jsonl")).map(|text| memchr::memchr_iter(b'\n', &text).count()).unwrap();
+        let records = std::fs::read(folder.join("a.jsonl"))
+            .map(|text| memchr::memchr_iter(b'\n', &text).count())
+            .unwrap();
         heading += &format!("{records:>18}");
     }
     println!("{heading}\n{}", rows.join("\n"));

@@ -29,24 +29,39 @@ pub fn run(folder: &Path) {
     let ours = relays::ours(folder, &upstream, &relays::PRIVATE_KEY);
     for mut relay in relays::haproxy(folder, &upstream).into_iter().chain([ours]) {
         // Through runetap, every login is swapped.
-        let key = if relay.name == "runetap" { own.public() } else { SERVER_KEY.public() };
+        let key = if relay.name == "runetap" {
+            own.public()
+        } else {
+            SERVER_KEY.public()
+        };
         let player = |number| {
             traffic::varps(
                 TICKS * VARPS_A_TICK,
                 VARPS_A_TICK,
-                LogIn { username: format!("p{number}"), key: Some(key.clone()), ..LogIn::default() },
+                LogIn {
+                    username: format!("p{number}"),
+                    key: Some(key.clone()),
+                    ..LogIn::default()
+                },
             )
         };
         let players = (0..PLAYERS).map(|number| player(number).turns).collect();
-        let BySide([mut client, mut server]) = relay.connect(&upstream, &vec![(Side::Client, vec![0])]);
+        let BySide([mut client, mut server]) =
+            relay.connect(&upstream, &vec![(Side::Client, vec![0])]);
         let done = AtomicBool::new(false);
         let (logins, mut trips) = std::thread::scope(|scope| {
             let bystander = scope.spawn(|| {
                 let mut trips = Vec::new();
                 while !done.load(Ordering::Relaxed) {
                     let started = Instant::now();
-                    client.write_all(&[0]).and_then(|()| server.read_exact(&mut [0])).unwrap();
-                    server.write_all(&[0]).and_then(|()| client.read_exact(&mut [0])).unwrap();
+                    client
+                        .write_all(&[0])
+                        .and_then(|()| server.read_exact(&mut [0]))
+                        .unwrap();
+                    server
+                        .write_all(&[0])
+                        .and_then(|()| client.read_exact(&mut [0]))
+                        .unwrap();
                     trips.push(started.elapsed().as_secs_f64() * 1e3);
                     std::thread::sleep(Duration::from_millis(2));
                 }
@@ -56,7 +71,11 @@ pub fn run(folder: &Path) {
             done.store(true, Ordering::Relaxed);
             (logins, bystander.join().unwrap())
         });
-        let peak = relay.process.as_ref().and_then(|process| memory(process.id(), "VmHWM")).unwrap_or(f64::NAN);
+        let peak = relay
+            .process
+            .as_ref()
+            .and_then(|process| memory(process.id(), "VmHWM"))
+            .unwrap_or(f64::NAN);
         let (p99, worst) = (quantile(&mut trips, 0.99), quantile(&mut trips, 1.0));
         println!(
             "  {:<8} all in after {logins:.2} s, {peak:.0} MB; a bystander's round trip: p99 {p99:.1} ms, worst {worst:.1} ms",
@@ -64,16 +83,24 @@ pub fn run(folder: &Path) {
         );
         relay.stop();
     }
-    println!("  runetap recorded {} of {} packets", relays::recorded(folder, "packet"), PLAYERS * TICKS * VARPS_A_TICK);
+    println!(
+        "  runetap recorded {} of {} packets",
+        relays::recorded(folder, "packet"),
+        PLAYERS * TICKS * VARPS_A_TICK
+    );
 }
 
 /// Gives the seconds until the last player was in. All share a seed, so that the server's side is the same for each.
 fn crowd(relay: &Relay, upstream: &TcpListener, players: Vec<Turns>) -> f64 {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     upstream.set_nonblocking(true).unwrap();
     let seconds = runtime.block_on(async {
         let listener = tokio::net::TcpListener::from_std(upstream.try_clone().unwrap()).unwrap();
-        let (script, started, mut clients) = (Arc::new(players[0].clone()), Instant::now(), JoinSet::new());
+        let (script, started, mut clients) =
+            (Arc::new(players[0].clone()), Instant::now(), JoinSet::new());
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 tokio::spawn(serve(socket, script.clone()));
@@ -91,7 +118,11 @@ fn crowd(relay: &Relay, upstream: &TcpListener, players: Vec<Turns>) -> f64 {
                         socket.read_exact(&mut got).await.unwrap();
                         assert_eq!(&got, bytes);
                     }
-                    admitted = if index == 3 { started.elapsed().as_secs_f64() } else { admitted };
+                    admitted = if index == 3 {
+                        started.elapsed().as_secs_f64()
+                    } else {
+                        admitted
+                    };
                 }
                 admitted
             });
@@ -117,19 +148,36 @@ async fn serve(mut socket: TcpStream, script: Arc<Turns>) -> std::io::Result<()>
 pub fn soak(folder: &Path) {
     let sessions: Vec<_> = (0..20).map(|seed| traffic::mixed(seed).turns).collect();
     let per_round = packets(&decode(settings(), &sessions)).len();
-    let (rounds, upstream) = (1_000_000usize.div_ceil(per_round), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (rounds, upstream) = (
+        1_000_000usize.div_ceil(per_round),
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let mut relay = relays::ours(folder, &upstream, &relays::PRIVATE_KEY);
     let mut resident = Vec::new();
     for _ in 0..rounds {
-        let mut open: Vec<_> = sessions.iter().map(|turns| relay.connect(&upstream, &turns[..1].to_vec())).collect();
+        let mut open: Vec<_> = sessions
+            .iter()
+            .map(|turns| relay.connect(&upstream, &turns[..1].to_vec()))
+            .collect();
         for index in 1..sessions[0].len() {
-            for (ends, (from, bytes)) in open.iter_mut().zip(sessions.iter().map(|turns| &turns[index])) {
+            for (ends, (from, bytes)) in open
+                .iter_mut()
+                .zip(sessions.iter().map(|turns| &turns[index]))
+            {
                 let mut got = vec![0; bytes.len()];
-                ends[*from].write_all(bytes).and_then(|()| ends[from.other()].read_exact(&mut got)).unwrap();
+                ends[*from]
+                    .write_all(bytes)
+                    .and_then(|()| ends[from.other()].read_exact(&mut got))
+                    .unwrap();
                 assert!(&got == bytes, "the relay changed a byte");
             }
         }
-        resident.extend(relay.process.as_ref().and_then(|process| memory(process.id(), "VmRSS")));
+        resident.extend(
+            relay
+                .process
+                .as_ref()
+                .and_then(|process| memory(process.id(), "VmRSS")),
+        );
     }
     relay.stop();
     println!(
@@ -138,7 +186,11 @@ pub fn soak(folder: &Path) {
         relays::recorded(folder, "packet"),
         rounds * per_round
     );
-    let quarters =
-        (1..=4).filter_map(|quarter| resident.get(rounds * quarter / 4 - 1)).map(|megabytes| format!("{megabytes:.0}"));
-    println!("  memory after each quarter: {} MB", quarters.collect::<Vec<_>>().join(", "));
+    let quarters = (1..=4)
+        .filter_map(|quarter| resident.get(rounds * quarter / 4 - 1))
+        .map(|megabytes| format!("{megabytes:.0}"));
+    println!(
+        "  memory after each quarter: {} MB",
+        quarters.collect::<Vec<_>>().join(", ")
+    );
 }

@@ -16,11 +16,19 @@ pub fn run(folder: &Path) {
     measure(
         "varp packets that each change a varbit",
         folder,
-        Settings { definitions: traffic::varbits(), ..settings() },
+        Settings {
+            definitions: traffic::varbits(),
+            ..settings()
+        },
         &varps,
     );
     let sessions: Vec<_> = (0..300).map(|seed| traffic::mixed(seed).turns).collect();
-    measure("a mix, with player and NPC info and a login each 28 ticks", folder, settings(), &sessions);
+    measure(
+        "a mix, with player and NPC info and a login each 28 ticks",
+        folder,
+        settings(),
+        &sessions,
+    );
 }
 
 fn measure(what: &str, folder: &Path, settings: Settings, connections: &[Turns]) {
@@ -47,5 +55,8 @@ fn measure(what: &str, folder: &Path, settings: Settings, connections: &[Turns])
         write(&mut decoder);
         records = decoder.journal().count();
     });
-    println!("  {:>5.2} million a second: {what}", records as f64 / seconds / 1e6);
+    println!(
+        "  {:>5.2} million a second: {what}",
+        records as f64 / seconds / 1e6
+    );
 }

@@ -28,11 +28,20 @@ DissectorTable.get("tcp.port"):add(43594, game)
 pub fn run(folder: &Path) {
     fs::write(folder.join("game.lua"), DISSECTOR).unwrap();
     for per_segment in [175, 10] {
-        let talk = traffic::varps(PACKETS, per_segment, LogIn { isaac: false, ..LogIn::default() });
+        let talk = traffic::varps(
+            PACKETS,
+            per_segment,
+            LogIn {
+                isaac: false,
+                ..LogIn::default()
+            },
+        );
         write_pcap(&folder.join("traffic.pcap"), [&talk.turns]);
         let ours = timed(7, Some(&folder.join("capture.jsonl")), || {
             let mut import = runetap(folder);
-            import.args(["import", "traffic.pcap", "--output", "capture.jsonl"]).args(relays::PRIVATE_KEY);
+            import
+                .args(["import", "traffic.pcap", "--output", "capture.jsonl"])
+                .args(relays::PRIVATE_KEY);
             assert!(import.output().unwrap().status.success());
         });
         assert_eq!(relays::recorded(folder, "packet"), PACKETS);
@@ -53,11 +62,20 @@ pub fn run(folder: &Path) {
         tshark.current_dir(folder).stderr(Stdio::null());
         let mut values = 0;
         let theirs = timed(3, None, || {
-            values = tshark.output().map_or(0, |done| done.stdout.iter().filter(|&&byte| byte == b'\n').count())
+            values = tshark.output().map_or(0, |done| {
+                done.stdout.iter().filter(|&&byte| byte == b'\n').count()
+            })
         });
-        print!("  {per_segment:>3} packets a segment: runetap {:.2} million a second", PACKETS as f64 / ours / 1e6);
+        print!(
+            "  {per_segment:>3} packets a segment: runetap {:.2} million a second",
+            PACKETS as f64 / ours / 1e6
+        );
         match values >= 2 * PACKETS {
-            true => println!(", tshark {:.2}: {:.1}x", PACKETS as f64 / theirs / 1e6, theirs / ours),
+            true => println!(
+                ", tshark {:.2}: {:.1}x",
+                PACKETS as f64 / theirs / 1e6,
+                theirs / ours
+            ),
             false => println!("; tshark is missing or did not run the dissector"),
         }
     }

@@ -31,7 +31,9 @@ pub fn run(folder: &Path) {
     (0..12).for_each(|id| _ = quiet.varp(id, 70_000));
     let mut ends = relay.connect(&upstream, &std::mem::take(&mut quiet.turns));
     let loads = (0..BROKEN).map(out_of_step).chain([download()]);
-    let loads: Vec<_> = loads.map(|(opening, bytes)| (relay.connect(&upstream, &opening), bytes)).collect();
+    let loads: Vec<_> = loads
+        .map(|(opening, bytes)| (relay.connect(&upstream, &opening), bytes))
+        .collect();
 
     let mut capture = File::open(folder.join("capture.jsonl")).unwrap();
     let (mut worst_trip, mut worst_wait) = (Duration::ZERO, Duration::ZERO);
@@ -41,7 +43,9 @@ pub fn run(folder: &Path) {
             scope.spawn(move || drain(&ends[Client], bytes.len()));
         }
         for value in FIRST_VALUE..FIRST_VALUE + TRIPS {
-            quiet.send(Client, "WORLD_LIST_REQUEST", json!({ "checksum": value })).varp(7, 1);
+            quiet
+                .send(Client, "WORLD_LIST_REQUEST", json!({ "checksum": value }))
+                .varp(7, 1);
             let started = Instant::now();
             for (from, bytes) in quiet.turns.drain(..) {
                 ends[from].write_all(&bytes).unwrap();
@@ -55,36 +59,73 @@ pub fn run(folder: &Path) {
         }
     });
 
-    let more: Vec<_> = (0..BROKEN).map(out_of_step).map(|(opening, bytes)| [opening, vec![(Server, bytes)]]).collect();
-    let _open: Vec<_> = more.iter().map(|turns| relay.connect(&upstream, &turns.concat())).collect();
+    let more: Vec<_> = (0..BROKEN)
+        .map(out_of_step)
+        .map(|(opening, bytes)| [opening, vec![(Server, bytes)]])
+        .collect();
+    let _open: Vec<_> = more
+        .iter()
+        .map(|turns| relay.connect(&upstream, &turns.concat()))
+        .collect();
     let started = Instant::now();
     relay.stop();
     println!("  worst round trip {worst_trip:.0?}, longest wait for the disk {worst_wait:.0?}");
-    println!("  SIGTERM, with searches waiting, takes {:.1?}", started.elapsed());
+    println!(
+        "  SIGTERM, with searches waiting, takes {:.1?}",
+        started.elapsed()
+    );
 }
 
 /// A login with ISAAC off, and 50 KB in which 200 packets have the wrong size.
 fn out_of_step(seed: u64) -> (Turns, Vec<u8>) {
     let mut random = StdRng::seed_from_u64(seed);
-    let mut talk = Talk::new(Protocol::builtin("751").unwrap(), LogIn { isaac: false, ..LogIn::default() });
+    let mut talk = Talk::new(
+        Protocol::builtin("751").unwrap(),
+        LogIn {
+            isaac: false,
+            ..LogIn::default()
+        },
+    );
     let opening = std::mem::take(&mut talk.turns);
     for _ in 0..200 {
         (0..35).for_each(|_| _ = talk.varp(random.random_range(0..2000), random.random()));
-        let extra: Vec<u8> = (0..random.random_range(1..5)).map(|_| random.random()).collect();
+        let extra: Vec<u8> = (0..random.random_range(1..5))
+            .map(|_| random.random())
+            .collect();
         talk.send_bytes(Server, &extra);
     }
-    (opening, talk.turns.into_iter().flat_map(|(_, bytes)| bytes).collect())
+    (
+        opening,
+        talk.turns
+            .into_iter()
+            .flat_map(|(_, bytes)| bytes)
+            .collect(),
+    )
 }
 
 fn download() -> (Turns, Vec<u8>) {
     let group = container::pack(&vec![7; GROUP_BYTES], Compression::None);
-    let requests = (0..GROUPS).flat_map(|id| request(Rs2, 0, id, true)).collect();
-    let opening = vec![(Client, vec![15, 9, 0, 0, 2, 239, 0, 0, 0, 1, 0]), (Server, vec![0; 101]), (Client, requests)];
-    (opening, (0..GROUPS).flat_map(|id| response(Rs2, 0, id, &group, false)).collect())
+    let requests = (0..GROUPS)
+        .flat_map(|id| request(Rs2, 0, id, true))
+        .collect();
+    let opening = vec![
+        (Client, vec![15, 9, 0, 0, 2, 239, 0, 0, 0, 1, 0]),
+        (Server, vec![0; 101]),
+        (Client, requests),
+    ];
+    (
+        opening,
+        (0..GROUPS)
+            .flat_map(|id| response(Rs2, 0, id, &group, false))
+            .collect(),
+    )
 }
 
 fn drain(socket: &TcpStream, count: usize) {
-    assert_eq!(std::io::copy(&mut socket.take(count as u64), &mut std::io::sink()).unwrap(), count as u64);
+    assert_eq!(
+        std::io::copy(&mut socket.take(count as u64), &mut std::io::sink()).unwrap(),
+        count as u64
+    );
 }
 
 /// Reads on in the capture until it holds this text.

@@ -31,12 +31,20 @@ const PARTS: [(&str, Part); 8] = [
 ];
 
 fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
-    for (name, part) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name)) {
+    for (name, part) in PARTS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+    {
         println!("\n{name}");
         let folder = tempfile::tempdir().unwrap();
-        support::SERVER_KEY.save_pair(&folder.path().join("server"), false).unwrap();
+        support::SERVER_KEY
+            .save_pair(&folder.path().join("server"), false)
+            .unwrap();
         part(folder.path());
     }
 }
@@ -61,6 +69,10 @@ fn timed(runs: usize, output: Option<&Path>, mut work: impl FnMut()) -> f64 {
 /// A line of `/proc/PID/status`, in MB.
 fn memory(pid: u32, key: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().nth(1)?;
+    let kilobytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix(key))?
+        .split_whitespace()
+        .nth(1)?;
     Some(kilobytes.parse::<f64>().ok()? * 1024.0 / 1e6)
 }

@@ -24,11 +24,22 @@ pub fn all(folder: &Path, upstream: &TcpListener, options: &[&str]) -> Vec<Relay
     let target = upstream.local_addr().unwrap();
     let mitmproxy = |listen: SocketAddr| {
         let mut command = Command::new("mitmdump");
-        command.args(["-q", "--mode", &format!("reverse:tcp://{target}@{listen}"), "--tcp-hosts", ".*", "--set"]);
+        command.args([
+            "-q",
+            "--mode",
+            &format!("reverse:tcp://{target}@{listen}"),
+            "--tcp-hosts",
+            ".*",
+            "--set",
+        ]);
         command.arg(format!("confdir={}", folder.display()));
         command
     };
-    let direct = Relay { name: "direct", address: target, process: None };
+    let direct = Relay {
+        name: "direct",
+        address: target,
+        process: None,
+    };
     [
         Some(direct),
         haproxy(folder, upstream),
@@ -57,19 +68,45 @@ pub fn haproxy(folder: &Path, upstream: &TcpListener) -> Option<Relay> {
 pub fn ours(folder: &Path, upstream: &TcpListener, options: &[&str]) -> Relay {
     let command = |listen: SocketAddr| {
         let mut command = runetap(folder);
-        command.args(["proxy", "--capture", "capture.jsonl", "--listen", &listen.to_string()]);
-        command.args(["--upstream", &upstream.local_addr().unwrap().to_string()]).args(options);
+        command.args([
+            "proxy",
+            "--capture",
+            "capture.jsonl",
+            "--listen",
+            &listen.to_string(),
+        ]);
+        command
+            .args(["--upstream", &upstream.local_addr().unwrap().to_string()])
+            .args(options);
         command
     };
     start("runetap", upstream, command).unwrap()
 }
 
-fn start(name: &'static str, upstream: &TcpListener, command: impl Fn(SocketAddr) -> Command) -> Option<Relay> {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let process = command(address).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
-    let relay = Relay { name, address, process: Some(process) };
+fn start(
+    name: &'static str,
+    upstream: &TcpListener,
+    command: impl Fn(SocketAddr) -> Command,
+) -> Option<Relay> {
+    let address = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let process = command(address)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok()?;
+    let relay = Relay {
+        name,
+        address,
+        process: Some(process),
+    };
     let mut probe = (0..2000).find_map(|_| {
-        TcpStream::connect(address).inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok()
+        TcpStream::connect(address)
+            .inspect_err(|_| std::thread::sleep(Duration::from_millis(10)))
+            .ok()
     })?;
     probe.write_all(&[0]).unwrap();
     drop(upstream.accept().unwrap());
@@ -82,17 +119,25 @@ impl Relay {
         let mut client = TcpStream::connect(self.address).unwrap();
         client.write_all(&turns[0].1).unwrap();
         let mut ends = BySide([client, upstream.accept().unwrap().0]);
-        Side::BOTH.into_iter().for_each(|side| ends[side].set_nodelay(true).unwrap());
+        Side::BOTH
+            .into_iter()
+            .for_each(|side| ends[side].set_nodelay(true).unwrap());
         for (index, (from, bytes)) in turns.iter().enumerate() {
-            ends[*from].write_all(if index == 0 { &[] } else { bytes }).unwrap();
-            ends[from.other()].read_exact(&mut vec![0; bytes.len()]).unwrap();
+            ends[*from]
+                .write_all(if index == 0 { &[] } else { bytes })
+                .unwrap();
+            ends[from.other()]
+                .read_exact(&mut vec![0; bytes.len()])
+                .unwrap();
         }
         ends
     }
 
     pub fn stop(&mut self) {
         if let Some(mut process) = self.process.take() {
-            let _ = Command::new("sh").args(["-c", &format!("kill {}", process.id())]).status();
+            let _ = Command::new("sh")
+                .args(["-c", &format!("kill {}", process.id())])
+                .status();
             let _ = process.wait();
         }
     }
@@ -108,7 +153,11 @@ impl Drop for Relay {
 pub fn recorded(folder: &Path, kind: &str) -> usize {
     let (capture, mut count) = (Capture::open(folder.join("capture.jsonl")).unwrap(), 0);
     let each = |record: &runetap::record::Glance| {
-        assert!(record.kind != "finding" || !record.line.contains("\"severity\":\"error\""), "{}", record.line);
+        assert!(
+            record.kind != "finding" || !record.line.contains("\"severity\":\"error\""),
+            "{}",
+            record.line
+        );
         count += usize::from(record.kind == kind);
         Ok(std::ops::ControlFlow::Continue(()))
     };

@@ -17,12 +17,20 @@ const TRIPS: usize = 1000;
 pub fn run(folder: &Path) {
     let mut talk = Talk::world("751");
     for count in 0..(ROUNDS * TRIPS) as i32 {
-        talk.send(Side::Client, "WORLD_LIST_REQUEST", json!({ "checksum": count })).varp(7, count);
+        talk.send(
+            Side::Client,
+            "WORLD_LIST_REQUEST",
+            json!({ "checksum": count }),
+        )
+        .varp(7, count);
     }
     let trips = talk.turns.split_off(4);
     let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut all = relays::all(folder, &upstream, &relays::PRIVATE_KEY);
-    let mut runs: Vec<_> = all.iter().map(|relay| (relay.connect(&upstream, &talk.turns), Vec::new())).collect();
+    let mut runs: Vec<_> = all
+        .iter()
+        .map(|relay| (relay.connect(&upstream, &talk.turns), Vec::new()))
+        .collect();
     for round in trips.chunks(2 * TRIPS) {
         for (BySide([client, server]), samples) in &mut runs {
             std::thread::scope(|scope| {
@@ -45,12 +53,27 @@ pub fn run(folder: &Path) {
             });
         }
     }
-    let results: Vec<_> =
-        runs.iter_mut().map(|(_, samples)| [0.5, 0.99].map(|share| quantile(samples, share))).collect();
-    let haproxy = all.iter().position(|relay| relay.name == "HAProxy").map(|at| results[at]);
+    let results: Vec<_> = runs
+        .iter_mut()
+        .map(|(_, samples)| [0.5, 0.99].map(|share| quantile(samples, share)))
+        .collect();
+    let haproxy = all
+        .iter()
+        .position(|relay| relay.name == "HAProxy")
+        .map(|at| results[at]);
     for (relay, [median, p99]) in all.iter_mut().zip(results) {
-        let ratio = haproxy.map(|theirs| format!("  {:.2}x and {:.2}x HAProxy's", median / theirs[0], p99 / theirs[1]));
-        println!("  {:<10} median {median:>5.0} µs, p99 {p99:>5.0} µs{}", relay.name, ratio.unwrap_or_default());
+        let ratio = haproxy.map(|theirs| {
+            format!(
+                "  {:.2}x and {:.2}x HAProxy's",
+                median / theirs[0],
+                p99 / theirs[1]
+            )
+        });
+        println!(
+            "  {:<10} median {median:>5.0} µs, p99 {p99:>5.0} µs{}",
+            relay.name,
+            ratio.unwrap_or_default()
+        );
         relay.stop();
     }
     assert_eq!(relays::recorded(folder, "packet"), trips.len());

@@ -15,13 +15,19 @@ const OWN_INDEX: u16 = 500;
 /// Joins the last `count` turns into one.
 pub fn join_last(turns: &mut Turns, count: usize) {
     let joined = turns.split_off(turns.len() - count);
-    turns.push((joined[0].0, joined.into_iter().flat_map(|(_, bytes)| bytes).collect()));
+    turns.push((
+        joined[0].0,
+        joined.into_iter().flat_map(|(_, bytes)| bytes).collect(),
+    ));
 }
 
 /// A 751 session of `VARP_LARGE` packets over 2,000 varps, each of which changes a few bits.
 pub fn varps(count: usize, per_turn: usize, login: LogIn) -> Talk {
-    let (mut talk, mut rng, mut values) =
-        (Talk::new(Protocol::builtin("751").unwrap(), login), StdRng::seed_from_u64(1), [0; 2000]);
+    let (mut talk, mut rng, mut values) = (
+        Talk::new(Protocol::builtin("751").unwrap(), login),
+        StdRng::seed_from_u64(1),
+        [0; 2000],
+    );
     for _ in 0..count / per_turn {
         for _ in 0..per_turn {
             let id = rng.random_range(0..2000usize);
@@ -35,17 +41,31 @@ pub fn varps(count: usize, per_turn: usize, login: LogIn) -> Talk {
 
 /// Four varbits on each of those varps, so that each packet changes one.
 pub fn varbits() -> Definitions {
-    let varbit = |id| Varbit { id, varp: id / 4, lsb: (id % 4 * 8) as u8, msb: (id % 4 * 8 + 7) as u8 };
-    Definitions { varbits: (0..8000).map(varbit).collect(), ..Definitions::default() }
+    let varbit = |id| Varbit {
+        id,
+        varp: id / 4,
+        lsb: (id % 4 * 8) as u8,
+        msb: (id % 4 * 8 + 7) as u8,
+    };
+    Definitions {
+        varbits: (0..8000).map(varbit).collect(),
+        ..Definitions::default()
+    }
 }
 
 /// An Old School session: player and NPC info every tick, with variables, interfaces, inventories, scripts and clicks.
 pub fn mixed(seed: u64) -> Talk {
     let mut rng = StdRng::seed_from_u64(seed);
-    let login =
-        LogIn { seed: rng.random(), fields: json!({ "response": { "player_index": OWN_INDEX } }), ..LogIn::default() };
+    let login = LogIn {
+        seed: rng.random(),
+        fields: json!({ "response": { "player_index": OWN_INDEX } }),
+        ..LogIn::default()
+    };
     let mut talk = Talk::new(Protocol::builtin("osrs-240").unwrap(), login);
-    for tick in TICKS.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+    for tick in TICKS
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+    {
         let before = talk.turns.len();
         for packet in tick["packets"].as_array().unwrap() {
             let name = packet[0].as_str().unwrap();
@@ -63,12 +83,21 @@ pub fn mixed(seed: u64) -> Talk {
             "IF_SETTEXT",
             json!({ "component": rng.random_range(0..1 << 25), "text": "You have 12 coins." }),
         );
-        talk.send(Server, "RUNCLIENTSCRIPT", json!({ "types": "iis", "script": rng.random_range(0..9000) }));
-        talk.send(Server, "UPDATE_STAT_V2", json!({})).send(Server, "UPDATE_INV_FULL", json!({ "count": 28 }));
+        talk.send(
+            Server,
+            "RUNCLIENTSCRIPT",
+            json!({ "types": "iis", "script": rng.random_range(0..9000) }),
+        );
+        talk.send(Server, "UPDATE_STAT_V2", json!({})).send(
+            Server,
+            "UPDATE_INV_FULL",
+            json!({ "count": 28 }),
+        );
         talk.send(Server, "SERVER_TICK_END", json!({}));
         let count = talk.turns.len() - before;
         join_last(&mut talk.turns, count);
-        talk.send(Client, "IF_BUTTONX", json!({ "component": 548 << 16 })).send(Client, "NO_TIMEOUT", json!({}));
+        talk.send(Client, "IF_BUTTONX", json!({ "component": 548 << 16 }))
+            .send(Client, "NO_TIMEOUT", json!({}));
     }
     talk
 }

@@ -4,12 +4,17 @@
 use std::fs;
 
 use runetap::cache::{
-    Catalog, Compression, Definitions, GroupEntry, Huffman, MasterIndex, ReferenceTable, Store, container, group,
+    Catalog, Compression, Definitions, GroupEntry, Huffman, MasterIndex, ReferenceTable, Store,
+    container, group,
 };
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (front, back) = data.split_at(data.len().min(256));
-    let _ = (container::unpack(data, None), ReferenceTable::parse(data), group::split(data, 3));
+    let _ = (
+        container::unpack(data, None),
+        ReferenceTable::parse(data),
+        group::split(data, 3),
+    );
     let _ = (
         MasterIndex::parse(data, true),
         MasterIndex::parse(data, false),
@@ -23,11 +28,25 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let _ = Store::open(disk.path()).and_then(|store| Definitions::from_store(&store));
 
     let packed = container::pack(data, Compression::None);
-    let archives = [(2, vec![6, 9, 10, 14, 32, 46, 69]), (16, vec![0]), (18, vec![0])];
+    let archives = [
+        (2, vec![6, 9, 10, 14, 32, 46, 69]),
+        (16, vec![0]),
+        (18, vec![0]),
+    ];
     for (archive, ids) in &archives[..1 + data.len() % 2 * 2] {
-        let groups = ids.iter().map(|&id| GroupEntry::new(id, &packed, [0])).collect();
-        let table = container::pack(&ReferenceTable { version: 1, groups }.to_bytes(), Compression::None);
-        for (folder, id, bytes) in ids.iter().map(|id| (archive, id, &packed)).chain([(&255, archive, &table)]) {
+        let groups = ids
+            .iter()
+            .map(|&id| GroupEntry::new(id, &packed, [0]))
+            .collect();
+        let table = container::pack(
+            &ReferenceTable { version: 1, groups }.to_bytes(),
+            Compression::None,
+        );
+        for (folder, id, bytes) in ids
+            .iter()
+            .map(|id| (archive, id, &packed))
+            .chain([(&255, archive, &table)])
+        {
             fs::create_dir_all(flat.path().join(folder.to_string())).unwrap();
             fs::write(flat.path().join(format!("{folder}/{id}.dat")), bytes).unwrap();
         }

@@ -11,5 +11,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for key in KeyFile::load(&path).iter().flat_map(KeyFile::keys).take(2) {
         let _ = (key.encrypt(&[10; 40]), key.fingerprint());
     }
-    let _ = (NamesFile::read(&path), runetap::client::size_tables(folder.path()));
+    let _ = (
+        NamesFile::read(&path),
+        runetap::client::size_tables(folder.path()),
+    );
 });

@@ -10,22 +10,40 @@ use runetap::record::{GameStart, Open};
 use runetap::wire::Side;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Some((&choice, mut rest)) = data.split_first() else { return };
-    let mut decoder = Decoder::new(Arc::new(Settings { hosts_in_path: Some(Vec::new()), ..Settings::default() }));
+    let Some((&choice, mut rest)) = data.split_first() else {
+        return;
+    };
+    let mut decoder = Decoder::new(Arc::new(Settings {
+        hosts_in_path: Some(Vec::new()),
+        ..Settings::default()
+    }));
     let conn = decoder.open(0, Open::default());
-    if let Some(name) =
-        ["751", "742", "727", "718", "osrs-1", "osrs-235", "osrs-239", "osrs-240"].get(usize::from(choice))
+    if let Some(name) = [
+        "751", "742", "727", "718", "osrs-1", "osrs-235", "osrs-239", "osrs-240",
+    ]
+    .get(usize::from(choice))
     {
-        let start = GameStart { isaac: Some(false), client: Default::default(), server: Default::default() };
+        let start = GameStart {
+            isaac: Some(false),
+            client: Default::default(),
+            server: Default::default(),
+        };
         decoder.join_game(
             conn,
             0,
-            JoinedGame { protocol: Protocol::builtin(name).unwrap(), seed: [0; 4], start, placed: true },
+            JoinedGame {
+                protocol: Protocol::builtin(name).unwrap(),
+                seed: [0; 4],
+                start,
+                placed: true,
+            },
         );
     }
     let mut time_us = 0;
     while let Some(&turn) = rest.split_off_first() {
-        let bytes = rest.split_off(..rest.len().min((turn >> 1).into())).unwrap();
+        let bytes = rest
+            .split_off(..rest.len().min((turn >> 1).into()))
+            .unwrap();
         decoder.feed(conn, time_us, Side::BOTH[usize::from(turn & 1)], bytes);
         if bytes.is_empty() {
             time_us += 700_000;

@@ -49,10 +49,18 @@ pub fn check(capture: &Capture) -> Result<Vec<Record>> {
     let mut findings = Findings::default();
     capture.scan_with_void(|glance| Ok(findings.note(glance).map(ControlFlow::Continue)?))?;
     // Live, a finding cannot wait for all the evidence.
-    let hasty: BTreeSet<_> = findings.guesses().filter_map(|(record, _)| record.conn).collect();
+    let hasty: BTreeSet<_> = findings
+        .guesses()
+        .filter_map(|(record, _)| record.conn)
+        .collect();
     if !hasty.is_empty() && matches!(&*capture.header().source, "proxy" | "demo" | "replay") {
         let mut later = Findings::default();
-        decode_again(capture, Settings::default(), |conn| hasty.contains(&conn), |glance| Ok(later.note(glance)?))?;
+        decode_again(
+            capture,
+            Settings::default(),
+            |conn| hasty.contains(&conn),
+            |glance| Ok(later.note(glance)?),
+        )?;
         findings.revise(&later);
     }
     Ok(findings.listed())
@@ -60,19 +68,32 @@ pub fn check(capture: &Capture) -> Result<Vec<Record>> {
 
 impl Findings {
     pub fn note(&mut self, glance: &Glance) -> serde_json::Result<()> {
-        if !matches!(glance.kind, "finding" | "retract" | "login" | "login_response") {
+        if !matches!(
+            glance.kind,
+            "finding" | "retract" | "login" | "login_response"
+        ) {
             return Ok(());
         }
         let Record { body, .. } = glance.record()?;
-        let record = Record { seq: glance.seq, time_us: glance.time_us, conn: glance.conn, body: Body::Other };
+        let record = Record {
+            seq: glance.seq,
+            time_us: glance.time_us,
+            conn: glance.conn,
+            body: Body::Other,
+        };
         match (body, &mut self.lobby) {
             (Body::Finding(finding), _) => self.add(record, finding),
             (Body::Retract(retract), _) => {
-                self.corrected.extend(retract.correction.map(|_| (record.conn, record.time_us)));
+                self.corrected
+                    .extend(retract.correction.map(|_| (record.conn, record.time_us)));
                 self.retract(glance.conn.unwrap_or(0), retract);
             }
-            (Body::Login(login), lobby) => *lobby = (login.kind == LoginKind::Lobby).then_some((record, false)),
-            (Body::LoginResponse(response), Some((login, admitted))) if login.conn == record.conn => {
+            (Body::Login(login), lobby) => {
+                *lobby = (login.kind == LoginKind::Lobby).then_some((record, false))
+            }
+            (Body::LoginResponse(response), Some((login, admitted)))
+                if login.conn == record.conn =>
+            {
                 *admitted = response.fresh
             }
             _ => {}
@@ -83,7 +104,10 @@ impl Findings {
     fn add(&mut self, record: Record, finding: Finding) {
         if self.found.len() < MAX_KEPT {
             if let Some(stream) = record.conn.zip(finding.from) {
-                self.of_stream.entry(stream).or_default().push(self.found.len());
+                self.of_stream
+                    .entry(stream)
+                    .or_default()
+                    .push(self.found.len());
             }
             self.found.push((record, finding));
         }
@@ -91,19 +115,29 @@ impl Findings {
 
     /// What was found in garbage goes with it.
     fn retract(&mut self, conn: ConnId, retract: Retract) {
-        let of_stream = self.of_stream.get(&(conn, retract.from)).into_iter().flatten().rev();
+        let of_stream = self
+            .of_stream
+            .get(&(conn, retract.from))
+            .into_iter()
+            .flatten()
+            .rev();
         let of_packets = of_stream.filter(|&&at| !self.found[at].1.is_about_framing());
-        self.void.extend(of_packets.take_while(|&&at| self.found[at].1.offset >= Some(retract.offset)));
+        self.void
+            .extend(of_packets.take_while(|&&at| self.found[at].1.offset >= Some(retract.offset)));
     }
 
     fn guesses(&self) -> impl Iterator<Item = &(Record, Finding)> {
-        let is_unsettled = |record: &Record| !self.corrected.contains(&(record.conn, record.time_us));
-        self.found.iter().filter(move |(record, finding)| finding.is_about_framing() && is_unsettled(record))
+        let is_unsettled =
+            |record: &Record| !self.corrected.contains(&(record.conn, record.time_us));
+        self.found
+            .iter()
+            .filter(move |(record, finding)| finding.is_about_framing() && is_unsettled(record))
     }
 
     fn framing_of(&self, stream: (ConnId, Side)) -> Vec<usize> {
         let all = self.of_stream.get(&stream).into_iter().flatten().copied();
-        all.filter(|&at| self.found[at].1.is_about_framing()).collect()
+        all.filter(|&at| self.found[at].1.is_about_framing())
+            .collect()
     }
 
     /// Takes the later findings of each stream where they blame other packets.
@@ -113,7 +147,10 @@ impl Findings {
         for stream in streams {
             let (old, new) = (self.framing_of(stream), later.framing_of(stream));
             let blames = |all: &Self, places: &[usize]| -> Vec<_> {
-                places.iter().map(|&at| (all.found[at].1.offset, all.found[at].1.severity)).collect()
+                places
+                    .iter()
+                    .map(|&at| (all.found[at].1.offset, all.found[at].1.severity))
+                    .collect()
             };
             if !new.is_empty() && blames(self, &old) != blames(later, &new) {
                 let seq = old.first().map_or(0, |&at| self.found[at].0.seq);
@@ -132,21 +169,38 @@ impl Findings {
                 .next("If the client did enter a world, it went round the proxy. Add a --route for the world's host and port.");
             (login.clone(), finding)
         });
-        let standing =
-            self.found.iter().enumerate().filter(|(at, _)| !self.void.contains(at)).map(|(_, it)| it.clone());
-        let (mut listed, mut places) = (Vec::<(Record, Finding, Repeats)>::new(), FxHashMap::default());
+        let standing = self
+            .found
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| !self.void.contains(at))
+            .map(|(_, it)| it.clone());
+        let (mut listed, mut places) = (
+            Vec::<(Record, Finding, Repeats)>::new(),
+            FxHashMap::default(),
+        );
         let mut last_desync = None;
         for (record, finding) in standing.chain(stranded) {
             // The rivals for the blame of one desync follow it at once, and two packets of one kind can be among them.
-            let follows = |(conn, seq): (_, u64)| conn == record.conn && record.seq.abs_diff(seq) <= 1;
+            let follows =
+                |(conn, seq): (_, u64)| conn == record.conn && record.seq.abs_diff(seq) <= 1;
             let is_desync = finding.code == Code::Desync;
-            let rival_at = if is_desync && last_desync.is_some_and(follows) { finding.offset } else { None };
+            let rival_at = if is_desync && last_desync.is_some_and(follows) {
+                finding.offset
+            } else {
+                None
+            };
             last_desync = is_desync.then_some((record.conn, record.seq));
 
-            let at = *places.entry((likeness(&finding), rival_at)).or_insert(listed.len());
+            let at = *places
+                .entry((likeness(&finding), rival_at))
+                .or_insert(listed.len());
             match listed.get_mut(at) {
                 Some((_, first, repeats)) => {
-                    *repeats = Repeats { count: repeats.count + 1, last_us: record.time_us };
+                    *repeats = Repeats {
+                        count: repeats.count + 1,
+                        last_us: record.time_us,
+                    };
                     // The last has counted the retries.
                     if finding.group.is_some() {
                         *first = finding;
@@ -155,14 +209,27 @@ impl Findings {
                 None => listed.push((record, finding, Repeats::default())),
             }
         }
-        let rank = |code: &Code| MOST_USEFUL.iter().position(|known| known == code).unwrap_or(MOST_USEFUL.len());
-        listed.sort_by_key(|(_, finding, _)| (finding.severity, rank(&finding.code)));
-        let finish = |(record, mut finding, Repeats { count, last_us }): (Record, Finding, Repeats)| {
-            if count > 0 {
-                finding.evidence.push(format!("found {} times, last at {}", count + 1, clock(last_us)));
-            }
-            Record { body: Body::Finding(finding), ..record }
+        let rank = |code: &Code| {
+            MOST_USEFUL
+                .iter()
+                .position(|known| known == code)
+                .unwrap_or(MOST_USEFUL.len())
         };
+        listed.sort_by_key(|(_, finding, _)| (finding.severity, rank(&finding.code)));
+        let finish =
+            |(record, mut finding, Repeats { count, last_us }): (Record, Finding, Repeats)| {
+                if count > 0 {
+                    finding.evidence.push(format!(
+                        "found {} times, last at {}",
+                        count + 1,
+                        clock(last_us)
+                    ));
+                }
+                Record {
+                    body: Body::Finding(finding),
+                    ..record
+                }
+            };
         listed.into_iter().map(finish).collect()
     }
 }
@@ -175,14 +242,36 @@ struct Repeats {
 
 /// Equal for findings that call for the same change.
 fn likeness(finding: &Finding) -> impl Eq + Hash + use<> {
-    let Finding { severity, from, opcode, archive, group, .. } = *finding;
-    let is_time =
-        |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains(':') && word.contains('.');
-    let words = match finding.code {
-        Code::LayoutMismatch | Code::UnknownSizes | Code::Js5Crc | Code::Js5Unanswered | Code::UpstreamSilent => {
-            String::new()
-        }
-        _ => finding.message.split(' ').filter(|word| !is_time(word)).collect(),
+    let Finding {
+        severity,
+        from,
+        opcode,
+        archive,
+        group,
+        ..
+    } = *finding;
+    let is_time = |word: &&str| {
+        word.starts_with(|c: char| c.is_ascii_digit()) && word.contains(':') && word.contains('.')
     };
-    (severity, finding.code.clone(), from, opcode, archive, group, words)
+    let words = match finding.code {
+        Code::LayoutMismatch
+        | Code::UnknownSizes
+        | Code::Js5Crc
+        | Code::Js5Unanswered
+        | Code::UpstreamSilent => String::new(),
+        _ => finding
+            .message
+            .split(' ')
+            .filter(|word| !is_time(word))
+            .collect(),
+    };
+    (
+        severity,
+        finding.code.clone(),
+        from,
+        opcode,
+        archive,
+        group,
+        words,
+    )
 }

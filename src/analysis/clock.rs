@@ -22,18 +22,36 @@ pub struct Action {
 
 /// Whether most steps between these values are the same. A counter may wrap around or catch up now and then.
 pub fn is_counter(values: &[i64]) -> bool {
-    let mut steps: Vec<_> = values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect();
+    let mut steps: Vec<_> = values
+        .windows(2)
+        .map(|pair| pair[1].wrapping_sub(pair[0]))
+        .collect();
     steps.sort_unstable();
-    steps.chunk_by(|a, b| a == b).any(|same| same.len() * 4 >= steps.len() * 3)
+    steps
+        .chunk_by(|a, b| a == b)
+        .any(|same| same.len() * 4 >= steps.len() * 3)
 }
 
 /// The time between changes, if they keep to a beat that is not the player's. Both lists are by rising time.
-pub fn beat(changes_us: &[u64], actions: &[Action], is_counter: impl FnOnce() -> bool) -> Option<u64> {
-    let mut gaps: Vec<_> = changes_us.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
+pub fn beat(
+    changes_us: &[u64],
+    actions: &[Action],
+    is_counter: impl FnOnce() -> bool,
+) -> Option<u64> {
+    let mut gaps: Vec<_> = changes_us
+        .windows(2)
+        .map(|pair| pair[1].saturating_sub(pair[0]))
+        .collect();
     gaps.sort_unstable();
-    let beat = *gaps.get(gaps.len() / 2).filter(|&&beat| beat >= MIN_BEAT_US && gaps.len() >= GAPS_OF_COUNTER)?;
-    let share_within =
-        |slack: u64| gaps.iter().filter(|gap| gap.abs_diff(beat) <= slack).count() as f64 / gaps.len() as f64;
+    let beat = *gaps
+        .get(gaps.len() / 2)
+        .filter(|&&beat| beat >= MIN_BEAT_US && gaps.len() >= GAPS_OF_COUNTER)?;
+    let share_within = |slack: u64| {
+        gaps.iter()
+            .filter(|gap| gap.abs_diff(beat) <= slack)
+            .count() as f64
+            / gaps.len() as f64
+    };
     if share_within(beat / 2) < 0.66 {
         return None;
     }
@@ -42,7 +60,10 @@ pub fn beat(changes_us: &[u64], actions: &[Action], is_counter: impl FnOnce() ->
         return None;
     }
 
-    let idle_gaps = changes_us.windows(2).filter(|pair| between(actions, pair[0], pair[1]).is_empty()).count();
+    let idle_gaps = changes_us
+        .windows(2)
+        .filter(|pair| between(actions, pair[0], pair[1]).is_empty())
+        .count();
     let ticks = if idle_gaps * 3 >= gaps.len() {
         // It changes unasked, so a beat that a busy machine has made uneven will do.
         is_counter || share_within(beat / 4) >= 0.66
@@ -70,29 +91,47 @@ fn answers_one_kind(changes_us: &[u64], actions: &[Action]) -> bool {
         in_gap.sort_by_key(|action| action.opcode);
         for of_opcode in in_gap.chunk_by(|a, b| a.opcode == b.opcode) {
             if let [only] = of_opcode {
-                delays_by_opcode.entry(only.opcode).or_default().push(pair[1] - only.time_us);
+                delays_by_opcode
+                    .entry(only.opcode)
+                    .or_default()
+                    .push(pair[1] - only.time_us);
             }
         }
     }
     delays_by_opcode.into_values().any(|mut delays| {
         delays.sort_unstable();
         let usual = delays[delays.len() / 2];
-        let alike = delays.iter().filter(|delay| delay.abs_diff(usual) <= TICK_US).count();
+        let alike = delays
+            .iter()
+            .filter(|delay| delay.abs_diff(usual) <= TICK_US)
+            .count();
         usual <= SLOWEST_ANSWER_US && alike * 10 >= (changes_us.len() - 1) * 9
     })
 }
 
 /// Whether nearly each change comes right after some action, although the player is mostly idle.
 fn is_prompt_beyond_chance(changes_us: &[u64], actions: &[Action]) -> bool {
-    let (Some(&first), Some(&last)) = (changes_us.first(), changes_us.last()) else { return false };
-    let is_prompt =
-        |pair: &&[u64]| between(actions, pair[0], pair[1]).last().is_some_and(|it| pair[1] - it.time_us <= ANSWER_US);
+    let (Some(&first), Some(&last)) = (changes_us.first(), changes_us.last()) else {
+        return false;
+    };
+    let is_prompt = |pair: &&[u64]| {
+        between(actions, pair[0], pair[1])
+            .last()
+            .is_some_and(|it| pair[1] - it.time_us <= ANSWER_US)
+    };
     let prompt = changes_us.windows(2).filter(is_prompt).count();
 
     let during = between(actions, first, last);
-    let next_times = during.iter().skip(1).map(|action| action.time_us).chain([last]);
-    let busy_us: u64 =
-        during.iter().zip(next_times).map(|(action, next)| next.saturating_sub(action.time_us).min(ANSWER_US)).sum();
+    let next_times = during
+        .iter()
+        .skip(1)
+        .map(|action| action.time_us)
+        .chain([last]);
+    let busy_us: u64 = during
+        .iter()
+        .zip(next_times)
+        .map(|(action, next)| next.saturating_sub(action.time_us).min(ANSWER_US))
+        .sum();
     let by_chance = (busy_us as f64 / last.saturating_sub(first).max(1) as f64).powi(prompt as i32);
     prompt * 10 >= (changes_us.len() - 1) * 9 && by_chance < 0.01
 }
@@ -106,14 +145,20 @@ mod tests {
     }
 
     fn beat_beside(actions: impl Iterator<Item = u64>) -> Option<u64> {
-        let actions: Vec<_> = actions.map(|time_us| Action { time_us, opcode: 1 }).collect();
+        let actions: Vec<_> = actions
+            .map(|time_us| Action { time_us, opcode: 1 })
+            .collect();
         beat(&Vec::from_iter(every(3000, 3000, 6)), &actions, || true)
     }
 
     #[test]
     fn a_steady_beat_is_a_clock_however_busy_the_player_is() {
         for step_ms in [250, 600, 1000, 1700, 2300, 7000, 60_000] {
-            assert_eq!(beat_beside(every(step_ms, 100, 20_000 / step_ms)), Some(3_000_000), "{step_ms}");
+            assert_eq!(
+                beat_beside(every(step_ms, 100, 20_000 / step_ms)),
+                Some(3_000_000),
+                "{step_ms}"
+            );
         }
     }
 

@@ -56,7 +56,17 @@ impl Digest {
     fn new(index: Index, glossary: Glossary, foreseen: Option<u64>) -> Self {
         let (stats, histories, nobody, responses) = Default::default();
         let last_definitions = foreseen;
-        Self { index, glossary, stats, histories, nobody, responses, foreseen, last_definitions, defined_late: false }
+        Self {
+            index,
+            glossary,
+            stats,
+            histories,
+            nobody,
+            responses,
+            foreseen,
+            last_definitions,
+            defined_late: false,
+        }
     }
 
     /// Whether a retraction or a late definition has changed what earlier records mean.
@@ -66,12 +76,26 @@ impl Digest {
 
     /// An empty digest of the same file that knows from the start what this one learned too late.
     pub fn with_hindsight(&self) -> Result<Self> {
-        Ok(Self::new(self.index.with_hindsight()?, self.glossary.clone(), self.last_definitions))
+        Ok(Self::new(
+            self.index.with_hindsight()?,
+            self.glossary.clone(),
+            self.last_definitions,
+        ))
     }
 
     /// Takes in up to `limit` more lines, and says whether it reached the end of the file.
     pub fn extend(&mut self, limit: usize) -> Result<bool> {
-        let Self { index, glossary, stats, histories, responses, foreseen, last_definitions, defined_late, .. } = self;
+        let Self {
+            index,
+            glossary,
+            stats,
+            histories,
+            responses,
+            foreseen,
+            last_definitions,
+            defined_late,
+            ..
+        } = self;
         index.extend(limit, |row, glance| {
             if glance.kind != "definitions" {
                 glossary.learn(glance)?;
@@ -83,19 +107,32 @@ impl Digest {
             if stats.note(glance)? <= PACKETS_SAMPLED && glance.fields.is_some() {
                 glossary.learn_words(glance);
             }
-            let player = || glance.conn.and_then(|conn| glossary.context.player_id(conn)).unwrap_or(0);
+            let player = || {
+                glance
+                    .conn
+                    .and_then(|conn| glossary.context.player_id(conn))
+                    .unwrap_or(0)
+            };
             if !glance.changes.is_empty() {
-                histories.entry(player()).or_default().note(row, glance, &glossary.varbits);
+                histories
+                    .entry(player())
+                    .or_default()
+                    .note(row, glance, &glossary.varbits);
             } else if is_action(glance, glossary) {
                 // The index has times in milliseconds, and those of changes are compared with this.
-                let action = Action { time_us: glance.time_us / 1000 * 1000, opcode: glance.opcode.unwrap_or(0) };
+                let action = Action {
+                    time_us: glance.time_us / 1000 * 1000,
+                    opcode: glance.opcode.unwrap_or(0),
+                };
                 histories.entry(player()).or_default().actions.push(action);
             } else if matches!(glance.kind, "login_response" | "state" | "js5_response") {
                 let mut reset = |values| histories.entry(player()).or_default().reset(row, values);
                 match glance.record()?.body {
                     Body::LoginResponse(response) if response.fresh => reset(Variables::default()),
                     Body::State(state) => reset(state.into()),
-                    Body::Js5Response(response) => responses.extend(response.request.map(|seq| (seq, row))),
+                    Body::Js5Response(response) => {
+                        responses.extend(response.request.map(|seq| (seq, row)))
+                    }
                     _ => {}
                 }
             }
@@ -114,16 +151,22 @@ impl Digest {
 
     /// Of the last player who logged in, unless one is given.
     pub fn history(&self, player: Option<u32>) -> &History {
-        self.histories.get(&self.player_or_last(player)).unwrap_or(&self.nobody)
+        self.histories
+            .get(&self.player_or_last(player))
+            .unwrap_or(&self.nobody)
     }
 
     pub fn player_or_last(&self, player: Option<u32>) -> u32 {
-        player.or(self.glossary.context.last_player()).or(self.players().next()).unwrap_or(0)
+        player
+            .or(self.glossary.context.last_player())
+            .or(self.players().next())
+            .unwrap_or(0)
     }
 
     /// A variable's value before the row `end`.
     pub fn value(&self, player: Option<u32>, var: Var, end: Row) -> Reading {
-        self.history(player).value(&self.index, self.varbits(), var, end)
+        self.history(player)
+            .value(&self.index, self.varbits(), var, end)
     }
 
     /// What a row did to a variable.
@@ -142,6 +185,13 @@ impl Digest {
 
 /// A client sends keep-alives and mouse movements by itself, and the revision marks those as volatile.
 fn is_action(record: &Glance, glossary: &Glossary) -> bool {
-    let known = || glossary.context.protocol(record.conn?)?.packet(Side::Client, record.opcode?);
-    record.is_packet() && record.from == Some(Side::Client) && known().is_some_and(|packet| !packet.volatile)
+    let known = || {
+        glossary
+            .context
+            .protocol(record.conn?)?
+            .packet(Side::Client, record.opcode?)
+    };
+    record.is_packet()
+        && record.from == Some(Side::Client)
+        && known().is_some_and(|packet| !packet.volatile)
 }

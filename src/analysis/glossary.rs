@@ -45,20 +45,35 @@ impl Glossary {
     /// Starts with the cache's varbits. A cache without any still names things.
     pub fn new(catalog: Option<Arc<Catalog>>, notebook: Notebook) -> Self {
         let mut varbits = Varbits::default();
-        varbits.add(catalog.as_ref().and_then(|all| Definitions::from_store(all.store()).ok()).unwrap_or_default());
-        Self { varbits: Arc::new(varbits), catalog, notebook, ..Self::default() }
+        varbits.add(
+            catalog
+                .as_ref()
+                .and_then(|all| Definitions::from_store(all.store()).ok())
+                .unwrap_or_default(),
+        );
+        Self {
+            varbits: Arc::new(varbits),
+            catalog,
+            notebook,
+            ..Self::default()
+        }
     }
 
     /// Takes in all revisions and definitions, wherever in the capture they stand.
     pub fn read_ahead(mut self, capture: &Capture) -> Result<Self> {
         // A damaged line is reported, with its number, by the pass that follows.
-        capture.skim(&["protocol", "definitions"], |record| drop(self.learn(record)))?;
+        capture.skim(&["protocol", "definitions"], |record| {
+            drop(self.learn(record))
+        })?;
         Ok(self)
     }
 
     /// Takes in the next record.
     pub fn learn(&mut self, glance: &Glance) -> serde_json::Result<()> {
-        if !matches!(glance.kind, "protocol" | "definitions" | "state" | "js5_hello" | "login" | "login_response") {
+        if !matches!(
+            glance.kind,
+            "protocol" | "definitions" | "state" | "js5_hello" | "login" | "login_response"
+        ) {
             return Ok(());
         }
         let record = glance.record()?;
@@ -90,9 +105,13 @@ impl Glossary {
                 _ => {}
             }
         }
-        let fields = glance.fields.and_then(|fields| serde_json::from_str(fields.get()).ok());
+        let fields = glance
+            .fields
+            .and_then(|fields| serde_json::from_str(fields.get()).ok());
         gather(fields.unwrap_or_default(), &mut self.met.fields);
-        self.met.names.extend(Some(glance.name.to_string()).filter(|name| !name.is_empty()));
+        self.met
+            .names
+            .extend(Some(glance.name.to_string()).filter(|name| !name.is_empty()));
     }
 
     /// Until a revision is known, no word can be called misspelt.
@@ -101,25 +120,49 @@ impl Glossary {
     }
 
     pub fn packet_names(&self) -> impl Iterator<Item = &str> + Clone {
-        self.listed().names.union(&self.met.names).map(String::as_str)
+        self.listed()
+            .names
+            .union(&self.met.names)
+            .map(String::as_str)
     }
 
     pub fn field_names(&self) -> impl Iterator<Item = &str> + Clone {
-        self.listed().fields.union(&self.met.fields).map(String::as_str)
+        self.listed()
+            .fields
+            .union(&self.met.fields)
+            .map(String::as_str)
     }
 
     fn listed(&self) -> &Words {
         self.listed.get_or_init(|| {
             let mut words = Words::default();
             for revision in &self.revisions {
-                let Ok(protocol) = Protocol::parse(&revision.name, &revision.text) else { continue };
-                let packets = Side::BOTH.iter().flat_map(|&side| protocol.tables[side].iter());
-                words.names.extend(packets.filter_map(|packet| packet.name.clone()));
-                words.names.extend(protocol.login.responses.values().map(|response| response.name.clone()));
+                let Ok(protocol) = Protocol::parse(&revision.name, &revision.text) else {
+                    continue;
+                };
+                let packets = Side::BOTH
+                    .iter()
+                    .flat_map(|&side| protocol.tables[side].iter());
+                words
+                    .names
+                    .extend(packets.filter_map(|packet| packet.name.clone()));
+                words.names.extend(
+                    protocol
+                        .login
+                        .responses
+                        .values()
+                        .map(|response| response.name.clone()),
+                );
                 // In a layout, a colon follows each field's name.
-                let last_word = |text: &'_ str| text.rsplit(|c: char| !is_word(c)).next().map(str::to_owned);
+                let last_word =
+                    |text: &'_ str| text.rsplit(|c: char| !is_word(c)).next().map(str::to_owned);
                 let fields = revision.text.replace("\\n", " ");
-                words.fields.extend(fields.split(':').filter_map(last_word).filter(|word| !word.is_empty()));
+                words.fields.extend(
+                    fields
+                        .split(':')
+                        .filter_map(last_word)
+                        .filter(|word| !word.is_empty()),
+                );
             }
             words
         })
@@ -127,7 +170,12 @@ impl Glossary {
 
     /// The user's name for it, or else the cache's.
     pub fn name(&self, var: Var) -> Option<&str> {
-        let given = self.notebook.notes().get(&var).map(|note| note.name.as_str()).filter(|name| !name.is_empty());
+        let given = self
+            .notebook
+            .notes()
+            .get(&var)
+            .map(|note| note.name.as_str())
+            .filter(|name| !name.is_empty());
         given.or_else(|| self.varbits.name(var.kind, var.id))
     }
 
@@ -149,18 +197,32 @@ impl Glossary {
 
     /// The user's names first.
     pub fn named_vars(&self) -> impl Iterator<Item = (Var, &str)> + Clone {
-        let given = self.notebook.notes().iter().map(|(&var, note)| (var, note.name.as_str()));
-        let of_kind =
-            |kind| self.varbits.names(kind).iter().map(move |(id, name)| (Var { kind, id: *id }, name.as_str()));
-        given.filter(|(_, name)| !name.is_empty()).chain(Var::KINDS.into_iter().flat_map(of_kind))
+        let given = self
+            .notebook
+            .notes()
+            .iter()
+            .map(|(&var, note)| (var, note.name.as_str()));
+        let of_kind = |kind| {
+            self.varbits
+                .names(kind)
+                .iter()
+                .map(move |(id, name)| (Var { kind, id: *id }, name.as_str()))
+        };
+        given
+            .filter(|(_, name)| !name.is_empty())
+            .chain(Var::KINDS.into_iter().flat_map(of_kind))
     }
 
     /// A variable from its name, or from its kind and id.
     pub fn var(&self, text: &str) -> Result<Var> {
-        let named = self.named_vars().find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
+        let named = self
+            .named_vars()
+            .find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
         let Some(var) = Var::parse(text).or(named.map(|(var, _)| var)) else {
             let hint = did_you_mean(text, self.named_vars().map(|(_, name)| name));
-            bail!("no variable is called `{text}`.{hint} Give a name, or a kind and an id such as varbit.26");
+            bail!(
+                "no variable is called `{text}`.{hint} Give a name, or a kind and an id such as varbit.26"
+            );
         };
         Ok(var)
     }

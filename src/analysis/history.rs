@@ -19,24 +19,42 @@ pub struct Var {
 }
 
 impl Var {
-    pub const KINDS: [VarKind; 4] = [VarKind::Varbit, VarKind::Varp, VarKind::Varc, VarKind::VarcString];
+    pub const KINDS: [VarKind; 4] = [
+        VarKind::Varbit,
+        VarKind::Varp,
+        VarKind::Varc,
+        VarKind::VarcString,
+    ];
 
     pub fn kind_named(word: &str) -> Option<VarKind> {
-        Self::KINDS.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(word))
+        Self::KINDS
+            .into_iter()
+            .find(|kind| kind.as_str().eq_ignore_ascii_case(word))
     }
 
     /// From `varbit 26`, `varbit.26`, `varbit:26` or `varbit26`.
     pub fn parse(text: &str) -> Option<Self> {
-        let (kind, id) = text.trim().split_at(text.trim().find(|c: char| c.is_ascii_digit())?);
-        Some(Self { kind: Self::kind_named(kind.trim_end_matches([' ', '.', ':']))?, id: id.parse().ok()? })
+        let (kind, id) = text
+            .trim()
+            .split_at(text.trim().find(|c: char| c.is_ascii_digit())?);
+        Some(Self {
+            kind: Self::kind_named(kind.trim_end_matches([' ', '.', ':']))?,
+            id: id.parse().ok()?,
+        })
     }
 }
 
 impl From<Variable> for Var {
     fn from(variable: Variable) -> Self {
         match variable {
-            Variable::Varbit(id) => Self { kind: VarKind::Varbit, id },
-            Variable::Varp(id) => Self { kind: VarKind::Varp, id },
+            Variable::Varbit(id) => Self {
+                kind: VarKind::Varbit,
+                id,
+            },
+            Variable::Varp(id) => Self {
+                kind: VarKind::Varp,
+                id,
+            },
         }
     }
 }
@@ -55,7 +73,11 @@ pub enum Reading {
 
 impl Reading {
     pub fn number(&self) -> i64 {
-        if let Self::Number(number) = self { *number } else { 0 }
+        if let Self::Number(number) = self {
+            *number
+        } else {
+            0
+        }
     }
 
     /// As captures hold it: an integer beyond 2^53 is a decimal string.
@@ -87,24 +109,52 @@ pub struct Step {
 
 /// What a packet changed. Varbits are derived afresh, so definitions count wherever and whenever they were learned.
 pub fn each_step(packet: &Glance, varbits: &Varbits, mut each: impl FnMut(Step)) {
-    let has_varp = |id| packet.changes.iter().any(|change| change.var == VarKind::Varp && change.id == id);
+    let has_varp = |id| {
+        packet
+            .changes
+            .iter()
+            .any(|change| change.var == VarKind::Varp && change.id == id)
+    };
     for change in &packet.changes {
-        let var = Var { kind: change.var, id: change.id };
-        let numbers = |var, old, new| Step { var, old: Reading::Number(old), new: Reading::Number(new) };
+        let var = Var {
+            kind: change.var,
+            id: change.id,
+        };
+        let numbers = |var, old, new| Step {
+            var,
+            old: Reading::Number(old),
+            new: Reading::Number(new),
+        };
         match var.kind {
-            VarKind::Varbit if varbits.get(var.id).is_some_and(|varbit| has_varp(varbit.varp)) => {}
-            VarKind::Varbit | VarKind::Varc => each(numbers(var, change.old_number(), change.new_number())),
+            VarKind::Varbit
+                if varbits
+                    .get(var.id)
+                    .is_some_and(|varbit| has_varp(varbit.varp)) => {}
+            VarKind::Varbit | VarKind::Varc => {
+                each(numbers(var, change.old_number(), change.new_number()))
+            }
             VarKind::Varp => {
                 let (old, new) = (change.old_number(), change.new_number());
                 each(numbers(var, old, new));
-                for varbit in varbits.of_varp(var.id).iter().filter(|varbit| extract(varbit, old ^ new) != 0) {
-                    let var = Var { kind: VarKind::Varbit, id: varbit.id };
+                for varbit in varbits
+                    .of_varp(var.id)
+                    .iter()
+                    .filter(|varbit| extract(varbit, old ^ new) != 0)
+                {
+                    let var = Var {
+                        kind: VarKind::Varbit,
+                        id: varbit.id,
+                    };
                     each(numbers(var, extract(varbit, old), extract(varbit, new)));
                 }
             }
             VarKind::VarcString => {
                 let old = serde_json::from_str(change.old.get()).unwrap_or_default();
-                each(Step { var, old: Reading::Text(old), new: Reading::Text(change.new_text()) });
+                each(Step {
+                    var,
+                    old: Reading::Text(old),
+                    new: Reading::Text(change.new_text()),
+                });
             }
         }
     }
@@ -118,7 +168,9 @@ pub fn changed_bits(old: i64, new: i64) -> u64 {
 
 /// The bits of a varp that belong to some varbit.
 pub fn covered_bits(varbits: &Varbits, varp: u32) -> u64 {
-    varbits.of_varp(varp).iter().fold(0, |all, varbit| all | u64::MAX >> (63 - varbit.msb + varbit.lsb) << varbit.lsb)
+    varbits.of_varp(varp).iter().fold(0, |all, varbit| {
+        all | u64::MAX >> (63 - varbit.msb + varbit.lsb) << varbit.lsb
+    })
 }
 
 /// A change, and the record that made it.
@@ -149,7 +201,11 @@ impl History {
         self.span.get_or_insert(row..row).end = row + 1;
         each_step(packet, varbits, |Step { var, old, new }| {
             self.trails.entry(var).or_default().push(row);
-            let covered = if var.kind == VarKind::Varp { covered_bits(varbits, var.id) } else { 0 };
+            let covered = if var.kind == VarKind::Varp {
+                covered_bits(varbits, var.id)
+            } else {
+                0
+            };
             if covered != 0 && changed_bits(old.number(), new.number()) & !covered != 0 {
                 self.uncovered.entry(var.id).or_default().push(row);
             }
@@ -188,33 +244,66 @@ impl History {
     }
 
     fn since_reset(&self, end: Row) -> Range<Row> {
-        self.resets.range(..end).next_back().map_or(0, |(&row, _)| row)..end
+        self.resets
+            .range(..end)
+            .next_back()
+            .map_or(0, |(&row, _)| row)..end
     }
 
     /// The variables that have been given a value before the row `end`, each with its last change. In no order.
     pub fn set_before(&self, end: Row, varbits: &Varbits) -> Vec<(Var, Option<Row>)> {
         let rows = self.since_reset(end);
-        let changed = self.trails.iter().filter_map(|(&var, trail)| Some((var, Some(last_within(trail, &rows)?))));
-        let base = self.base(end).map(|base| base.values(varbits)).unwrap_or_default();
-        let numbers = [(VarKind::Varp, &base.varps), (VarKind::Varbit, &base.varbits), (VarKind::Varc, &base.varcs)];
-        let given = numbers.into_iter().flat_map(|(kind, values)| values.keys().map(move |&id| Var { kind, id }));
-        let given = given.chain(base.varc_strings.keys().map(|&id| Var { kind: VarKind::VarcString, id }));
-        changed.chain(given.filter(|&var| self.last_change(var, end).is_none()).map(|var| (var, None))).collect()
+        let changed = self
+            .trails
+            .iter()
+            .filter_map(|(&var, trail)| Some((var, Some(last_within(trail, &rows)?))));
+        let base = self
+            .base(end)
+            .map(|base| base.values(varbits))
+            .unwrap_or_default();
+        let numbers = [
+            (VarKind::Varp, &base.varps),
+            (VarKind::Varbit, &base.varbits),
+            (VarKind::Varc, &base.varcs),
+        ];
+        let given = numbers
+            .into_iter()
+            .flat_map(|(kind, values)| values.keys().map(move |&id| Var { kind, id }));
+        let given = given.chain(base.varc_strings.keys().map(|&id| Var {
+            kind: VarKind::VarcString,
+            id,
+        }));
+        changed
+            .chain(
+                given
+                    .filter(|&var| self.last_change(var, end).is_none())
+                    .map(|var| (var, None)),
+            )
+            .collect()
     }
 
     /// A variable's value before the row `end`.
     pub fn value(&self, index: &Index, varbits: &Varbits, var: Var, end: Row) -> Reading {
-        match (self.last_change(var, end).and_then(|row| entry(index, varbits, var, row)), self.base(end)) {
+        match (
+            self.last_change(var, end)
+                .and_then(|row| entry(index, varbits, var, row)),
+            self.base(end),
+        ) {
             (Some(entry), _) => entry.new,
             (None, base) if var.kind == VarKind::VarcString => {
                 Reading::Text(base.map_or("", |base| base.varc_string(var.id)).to_owned())
             }
-            (None, base) => Reading::Number(base.map_or(0, |base| base.get(varbits, var.kind, var.id))),
+            (None, base) => {
+                Reading::Number(base.map_or(0, |base| base.get(varbits, var.kind, var.id)))
+            }
         }
     }
 
     fn base(&self, end: Row) -> Option<&Variables> {
-        self.resets.range(..end).next_back().map(|(_, values)| values)
+        self.resets
+            .range(..end)
+            .next_back()
+            .map(|(_, values)| values)
     }
 }
 
@@ -226,7 +315,11 @@ pub fn within<'a>(trail: &'a [Row], rows: &Range<Row>) -> &'a [Row] {
 
 /// Most trails end before the rows do, and need no search.
 fn last_within(trail: &[Row], rows: &Range<Row>) -> Option<Row> {
-    let before = if *trail.last()? < rows.end { trail } else { &trail[..trail.partition_point(|&row| row < rows.end)] };
+    let before = if *trail.last()? < rows.end {
+        trail
+    } else {
+        &trail[..trail.partition_point(|&row| row < rows.end)]
+    };
     before.last().copied().filter(|&row| row >= rows.start)
 }
 
@@ -236,7 +329,13 @@ pub fn entry(index: &Index, varbits: &Varbits, var: Var, row: Row) -> Option<Ent
     let (packet, mut found) = (Glance::parse(&line).ok()?, None);
     each_step(&packet, varbits, |step| {
         if step.var == var {
-            found = Some(Entry { row, seq: packet.seq, time_us: packet.time_us, old: step.old, new: step.new });
+            found = Some(Entry {
+                row,
+                seq: packet.seq,
+                time_us: packet.time_us,
+                old: step.old,
+                new: step.new,
+            });
         }
     });
     found

@@ -61,7 +61,10 @@ pub struct Candidate {
 impl Candidate {
     /// Its values before and after the last round with the action.
     pub fn values(&self, digest: &Digest) -> Option<(Reading, Reading)> {
-        Some((digest.entry(self.var, self.first)?.old, digest.entry(self.var, self.last)?.new))
+        Some((
+            digest.entry(self.var, self.first)?.old,
+            digest.entry(self.var, self.last)?.new,
+        ))
     }
 
     /// Why it stands where it does.
@@ -78,37 +81,67 @@ impl Candidate {
 /// The best candidate first, and the muted ones last. A varp stands only for the bits that no varbit covers.
 pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candidate> {
     let (history, index) = (digest.history(player), &digest.index);
-    let acted: Vec<_> = rounds.iter().filter(|round| round.acted).map(|round| &round.rows).collect();
-    let Some(last_round) = acted.last() else { return Vec::new() };
+    let acted: Vec<_> = rounds
+        .iter()
+        .filter(|round| round.acted)
+        .map(|round| &round.rows)
+        .collect();
+    let Some(last_round) = acted.last() else {
+        return Vec::new();
+    };
     let inside_ms: f64 = acted.iter().map(|rows| duration_ms(index, rows)).sum();
     let outside_ms = (duration_ms(index, &history.span()) - inside_ms).max(1.0);
 
     let judge = |var| {
         let trail = history.own_trail(var, digest.varbits());
-        let counts = acted.iter().map(|rows| Some(within(trail, rows).len()).filter(|&count| count > 0));
+        let counts = acted
+            .iter()
+            .map(|rows| Some(within(trail, rows).len()).filter(|&count| count > 0));
         let inside = counts.sum::<Option<usize>>()?;
-        let (outside, latest) = (trail.len().saturating_sub(inside), within(trail, last_round));
+        let (outside, latest) = (
+            trail.len().saturating_sub(inside),
+            within(trail, last_round),
+        );
         let by_chance = outside as f64 * inside_ms / outside_ms;
         let keeps_its_pace = inside >= 2 * acted.len() && by_chance * 3.0 >= inside as f64;
         let was_due_anyway = outside >= MANY_CHANGES && by_chance * 2.0 >= acted.len() as f64;
         let muted = if digest.glossary.notebook.is_muted(var) {
             Some(Muted::ByUser)
-        } else if rounds.iter().any(|round| !round.acted && !within(trail, &round.rows).is_empty()) {
+        } else if rounds
+            .iter()
+            .any(|round| !round.acted && !within(trail, &round.rows).is_empty())
+        {
             Some(Muted::ChangedWhenIdle)
         } else {
             let nearby = || times_us(index, nearby(trail, last_round.end));
-            let is_restless =
-                (keeps_its_pace || was_due_anyway) && !clock::answers_actions(&nearby(), &history.actions);
-            let is_clock =
-                outside >= FEW_CHANGES && (is_restless || ticks(digest, history, var, trail, last_round.end));
+            let is_restless = (keeps_its_pace || was_due_anyway)
+                && !clock::answers_actions(&nearby(), &history.actions);
+            let is_clock = outside >= FEW_CHANGES
+                && (is_restless || ticks(digest, history, var, trail, last_round.end));
             is_clock.then_some(Muted::Clock)
         };
-        Some(Candidate { var, first: *latest.first()?, last: *latest.last()?, inside, outside, muted })
+        Some(Candidate {
+            var,
+            first: *latest.first()?,
+            last: *latest.last()?,
+            inside,
+            outside,
+            muted,
+        })
     };
     let mut candidates: Vec<_> = history.vars().filter_map(judge).collect();
     candidates.sort_by_cached_key(|candidate| {
-        let Candidate { var, inside, outside, muted, .. } = *candidate;
-        let varbit = digest.varbits().get(var.id).filter(|_| var.kind == VarKind::Varbit);
+        let Candidate {
+            var,
+            inside,
+            outside,
+            muted,
+            ..
+        } = *candidate;
+        let varbit = digest
+            .varbits()
+            .get(var.id)
+            .filter(|_| var.kind == VarKind::Varbit);
         let width = varbit.map_or(u8::MAX, |varbit| varbit.msb - varbit.lsb);
         (muted, inside + outside, width, var)
     });
@@ -123,16 +156,27 @@ fn duration_ms(index: &Index, rows: &Range<Row>) -> f64 {
 
 /// Whether a variable ticks by itself around that row, or holds a varbit that does.
 pub fn is_clock(digest: &Digest, history: &History, var: Var, near: Row) -> bool {
-    let ticks = |var| history.trail(var).len() > FEW_CHANGES && ticks(digest, history, var, history.trail(var), near);
-    let holds_one =
-        || digest.varbits().of_varp(var.id).iter().any(|it| ticks(Var { kind: VarKind::Varbit, id: it.id }));
+    let ticks = |var| {
+        history.trail(var).len() > FEW_CHANGES
+            && ticks(digest, history, var, history.trail(var), near)
+    };
+    let holds_one = || {
+        digest.varbits().of_varp(var.id).iter().any(|it| {
+            ticks(Var {
+                kind: VarKind::Varbit,
+                id: it.id,
+            })
+        })
+    };
     ticks(var) || var.kind == VarKind::Varp && holds_one()
 }
 
 fn ticks(digest: &Digest, history: &History, var: Var, trail: &[Row], near: Row) -> bool {
     let rows = nearby(trail, near);
     let is_counter = || {
-        let values = rows.iter().filter_map(|&row| Some(digest.entry(var, row)?.new.number()));
+        let values = rows
+            .iter()
+            .filter_map(|&row| Some(digest.entry(var, row)?.new.number()));
         clock::is_counter(&values.collect::<Vec<_>>())
     };
     clock::beat(&times_us(&digest.index, rows), &history.actions, is_counter).is_some()
@@ -140,10 +184,15 @@ fn ticks(digest: &Digest, history: &History, var: Var, trail: &[Row], near: Row)
 
 /// The last changes before a row, and later ones where those are too few.
 fn nearby(trail: &[Row], near: Row) -> &[Row] {
-    let end = trail.partition_point(|&row| row < near).max(NEARBY_CHANGES).min(trail.len());
+    let end = trail
+        .partition_point(|&row| row < near)
+        .max(NEARBY_CHANGES)
+        .min(trail.len());
     &trail[end.saturating_sub(NEARBY_CHANGES)..end]
 }
 
 fn times_us(index: &Index, rows: &[Row]) -> Vec<u64> {
-    rows.iter().map(|&row| u64::from(index.time_ms(row)) * 1000).collect()
+    rows.iter()
+        .map(|&row| u64::from(index.time_ms(row)) * 1000)
+        .collect()
 }

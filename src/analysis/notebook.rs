@@ -36,12 +36,16 @@ impl Notebook {
     /// The file that `RUNETAP_NOTEBOOK` names, or `runetap/variables.json` in the user's config folder.
     pub fn of_user() -> Result<Self> {
         let named = std::env::var_os("RUNETAP_NOTEBOOK").map(PathBuf::from);
-        let path = named.or_else(|| Some(dirs::config_dir()?.join("runetap").join("variables.json")));
+        let path =
+            named.or_else(|| Some(dirs::config_dir()?.join("runetap").join("variables.json")));
         path.map_or_else(|| Ok(Self::default()), Self::open)
     }
 
     pub fn open(path: PathBuf) -> Result<Self> {
-        let mut notebook = Self { path: Some(path), ..Self::default() };
+        let mut notebook = Self {
+            path: Some(path),
+            ..Self::default()
+        };
         notebook.reload()?;
         Ok(notebook)
     }
@@ -49,7 +53,10 @@ impl Notebook {
     fn reload(&mut self) -> Result<()> {
         if let Some(path) = self.path.as_ref().filter(|path| path.exists()) {
             self.pages = serde_json::from_str(&files::read_text(path)?).with_context(|| {
-                format!("{} is damaged. Mend it, or delete it to lose your pins, mutes and names", path.display())
+                format!(
+                    "{} is damaged. Mend it, or delete it to lose your pins, mutes and names",
+                    path.display()
+                )
             })?;
         }
         self.turn_to(&self.revision.clone());
@@ -58,7 +65,9 @@ impl Notebook {
 
     pub fn turn_to(&mut self, revision: &str) {
         let page = self.pages.get(revision).into_iter().flatten();
-        self.notes = page.filter_map(|(var, note)| Some((Var::parse(var)?, note.clone()))).collect();
+        self.notes = page
+            .filter_map(|(var, note)| Some((Var::parse(var)?, note.clone())))
+            .collect();
         self.revision = revision.to_owned();
     }
 
@@ -79,9 +88,15 @@ impl Notebook {
         self.reload()?;
         change(self.notes.entry(var).or_default());
         self.notes.retain(|_, note| *note != Note::default());
-        let page = self.notes.iter().map(|(var, note)| (var.to_string(), note.clone())).collect();
+        let page = self
+            .notes
+            .iter()
+            .map(|(var, note)| (var.to_string(), note.clone()))
+            .collect();
         self.pages.insert(self.revision.clone(), page);
-        let Some(path) = &self.path else { return Ok(()) };
+        let Some(path) = &self.path else {
+            return Ok(());
+        };
         files::write(path, Access::Anyone, Existing::Update, |file| {
             Ok(serde_json::to_writer_pretty(file, &self.pages)?)
         })

@@ -54,7 +54,11 @@ pub enum Stream {
 }
 
 impl Stream {
-    pub const ALL: [(Self, &str); 3] = [(Self::Server, "server"), (Self::Client, "client"), (Self::Js5, "JS5")];
+    pub const ALL: [(Self, &str); 3] = [
+        (Self::Server, "server"),
+        (Self::Client, "client"),
+        (Self::Js5, "JS5"),
+    ];
 }
 
 /// Payload bytes over time.
@@ -81,15 +85,21 @@ pub struct Stats {
 
 impl Default for Timeline {
     fn default() -> Self {
-        Self { bucket_us: 100_000, bytes: Vec::new() }
+        Self {
+            bucket_us: 100_000,
+            bytes: Vec::new(),
+        }
     }
 }
 
 impl Timeline {
     fn add(&mut self, time_us: u64, stream: Stream, bytes: u64) {
         while time_us / self.bucket_us >= MAX_BUCKETS as u64 {
-            let sum = |pair: &[[u64; 3]]| [0, 1, 2].map(|stream| pair.iter().map(|bucket| bucket[stream]).sum());
-            (self.bytes, self.bucket_us) = (self.bytes.chunks(2).map(sum).collect(), self.bucket_us * 2);
+            let sum = |pair: &[[u64; 3]]| {
+                [0, 1, 2].map(|stream| pair.iter().map(|bucket| bucket[stream]).sum())
+            };
+            (self.bytes, self.bucket_us) =
+                (self.bytes.chunks(2).map(sum).collect(), self.bucket_us * 2);
         }
         let at = (time_us / self.bucket_us) as usize;
         if at >= self.bytes.len() {
@@ -101,7 +111,10 @@ impl Timeline {
     /// One stream's bytes in at most so many equal stretches, and the length of a stretch.
     pub fn columns(&self, stream: Stream, most: usize) -> (Vec<u64>, u64) {
         let each = self.bytes.len().div_ceil(most.max(1)).max(1);
-        let sums = self.bytes.chunks(each).map(|buckets| buckets.iter().map(|bucket| bucket[stream as usize]).sum());
+        let sums = self
+            .bytes
+            .chunks(each)
+            .map(|buckets| buckets.iter().map(|bucket| bucket[stream as usize]).sum());
         (sums.collect(), self.bucket_us.saturating_mul(each as u64))
     }
 }
@@ -112,8 +125,14 @@ impl Stats {
         self.records += 1;
         self.duration_us = self.duration_us.max(record.time_us);
         let mut unattached = Connection::default();
-        let new = || Connection { state: "open".into(), seq: record.seq, ..Connection::default() };
-        let connection = record.conn.map_or(&mut unattached, |conn| self.connections.entry(conn).or_insert_with(new));
+        let new = || Connection {
+            state: "open".into(),
+            seq: record.seq,
+            ..Connection::default()
+        };
+        let connection = record.conn.map_or(&mut unattached, |conn| {
+            self.connections.entry(conn).or_insert_with(new)
+        });
         let bytes = record.length.unwrap_or(0).min(u32::MAX.into());
         let stream = match record.from {
             Some(Side::Client) => Some(Stream::Client),
@@ -122,16 +141,28 @@ impl Stats {
         };
         if let Some(stream) = stream {
             self.timeline.add(record.time_us, stream, bytes);
-            *if stream == Stream::Client { &mut connection.client_bytes } else { &mut connection.server_bytes } +=
-                bytes;
+            *if stream == Stream::Client {
+                &mut connection.client_bytes
+            } else {
+                &mut connection.server_bytes
+            } += bytes;
         }
         if let ("packet", Some(from), Some(opcode)) = (record.kind, record.from, record.opcode) {
             connection.packets += 1;
             let totals = self.packets.entry((from, opcode)).or_default();
-            let at = totals.iter().position(|total| total.name == record.name).unwrap_or_else(|| {
-                totals.push(PacketTotal { from, opcode, name: record.name.to_string(), count: 0, bytes: 0 });
-                totals.len() - 1
-            });
+            let at = totals
+                .iter()
+                .position(|total| total.name == record.name)
+                .unwrap_or_else(|| {
+                    totals.push(PacketTotal {
+                        from,
+                        opcode,
+                        name: record.name.to_string(),
+                        count: 0,
+                        bytes: 0,
+                    });
+                    totals.len() - 1
+                });
             totals[at].count += 1;
             totals[at].bytes += bytes;
             return Ok(totals[at].count);
@@ -142,7 +173,9 @@ impl Stats {
         let record = record.record()?;
         connection.follow(&record.body);
         match &record.body {
-            Body::Js5Request(request) => self.archives.entry(request.archive).or_default().requested += 1,
+            Body::Js5Request(request) => {
+                self.archives.entry(request.archive).or_default().requested += 1
+            }
             Body::Js5Response(response) => {
                 let archive = self.archives.entry(response.archive).or_default();
                 archive.answered += 1;
@@ -150,7 +183,8 @@ impl Stats {
             }
             Body::Finding(finding) => {
                 *self.severities.entry(finding.severity).or_default() += 1;
-                self.findings.extend((self.findings.len() < MAX_FINDINGS_LISTED).then_some(record));
+                self.findings
+                    .extend((self.findings.len() < MAX_FINDINGS_LISTED).then_some(record));
             }
             _ => {}
         }
@@ -161,16 +195,30 @@ impl Stats {
     pub fn packets(&self, by_bytes: bool) -> Vec<&PacketTotal> {
         let mut totals: Vec<_> = self.packets.values().flatten().collect();
         totals.sort_by_key(|total| {
-            (std::cmp::Reverse(if by_bytes { total.bytes } else { total.count }), total.from, total.opcode)
+            (
+                std::cmp::Reverse(if by_bytes { total.bytes } else { total.count }),
+                total.from,
+                total.opcode,
+            )
         });
         totals
     }
 
     pub fn connection_table(&self) -> Table {
-        let mut table = Table::new(&[">conn", "kind", "player", ">packets", ">client", ">server", "state"]);
+        let mut table = Table::new(&[
+            ">conn", "kind", "player", ">packets", ">client", ">server", "state",
+        ]);
         for (conn, it) in &self.connections {
             let (client, server) = (size(it.client_bytes), size(it.server_bytes));
-            table.push(&[conn, &it.kind, &it.username, &it.packets, &client, &server, &it.state]);
+            table.push(&[
+                conn,
+                &it.kind,
+                &it.username,
+                &it.packets,
+                &client,
+                &server,
+                &it.state,
+            ]);
         }
         table
     }
@@ -178,7 +226,13 @@ impl Stats {
     pub fn packet_table(&self, by_bytes: bool) -> Table {
         let mut table = Table::new(&["from", ">opcode", ">count", ">bytes", "name"]);
         for total in self.packets(by_bytes) {
-            table.push(&[&total.from, &total.opcode, &total.count, &size(total.bytes), &total.name]);
+            table.push(&[
+                &total.from,
+                &total.opcode,
+                &total.count,
+                &size(total.bytes),
+                &total.name,
+            ]);
         }
         table
     }
@@ -188,8 +242,19 @@ impl Stats {
         for (id, archive) in &self.archives {
             let percent = (archive.answered * 100 / archive.requested.max(1)).min(100) as usize;
             let tenths = percent / 10;
-            let progress = format!("{}{} {:>3}%", "━".repeat(tenths), "·".repeat(10 - tenths), percent);
-            table.push(&[id, &archive.requested, &archive.answered, &size(archive.bytes), &progress]);
+            let progress = format!(
+                "{}{} {:>3}%",
+                "━".repeat(tenths),
+                "·".repeat(10 - tenths),
+                percent
+            );
+            table.push(&[
+                id,
+                &archive.requested,
+                &archive.answered,
+                &size(archive.bytes),
+                &progress,
+            ]);
         }
         table
     }
@@ -198,7 +263,13 @@ impl Stats {
         let mut table = Table::new(&[">seq", "time", "severity", "code", "message"]);
         for record in &self.findings {
             if let Body::Finding(it) = &record.body {
-                table.push(&[&record.seq, &clock(record.time_us), &it.severity.as_str(), &it.code, &it.message]);
+                table.push(&[
+                    &record.seq,
+                    &clock(record.time_us),
+                    &it.severity.as_str(),
+                    &it.code,
+                    &it.message,
+                ]);
             }
         }
         table
@@ -216,12 +287,22 @@ impl Connection {
             Body::Js5Status(status) => format!("refused ({})", status.code),
             Body::Login(login) => {
                 (self.kind, self.username) = (login.kind.as_str(), login.username.clone());
-                if login.reconnect { "reconnecting" } else { "logging in" }.into()
+                if login.reconnect {
+                    "reconnecting"
+                } else {
+                    "logging in"
+                }
+                .into()
             }
-            Body::LoginResponse(answer) => answer.name.clone().unwrap_or_else(|| format!("response {}", answer.code)),
+            Body::LoginResponse(answer) => answer
+                .name
+                .clone()
+                .unwrap_or_else(|| format!("response {}", answer.code)),
             Body::GameStart(_) if self.kind == LoginKind::Lobby.as_str() => "in the lobby".into(),
             Body::GameStart(_) => "in game".into(),
-            Body::Finding(finding) if finding.severity == Severity::Error && !self.closed => finding.code.to_string(),
+            Body::Finding(finding) if finding.severity == Severity::Error && !self.closed => {
+                finding.code.to_string()
+            }
             Body::Close(close) if !self.closed => {
                 self.closed = true;
                 match close.how {

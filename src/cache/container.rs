@@ -30,12 +30,27 @@ pub enum Compression {
 pub fn trim(stored: &[u8]) -> Result<&[u8]> {
     let mut reader = Reader::new(stored);
     let (Ok(compression), Ok(length)) = (reader.u8(), reader.u32()) else {
-        bail!("the container has {} bytes, too few for its header", stored.len());
+        bail!(
+            "the container has {} bytes, too few for its header",
+            stored.len()
+        );
     };
-    ensure!(compression <= LZMA, "the container has the unknown compression type {compression}");
-    ensure!(length as usize <= MAX_BYTES, "the container claims {length} bytes; the limit is {} MiB", MAX_BYTES >> 20);
+    ensure!(
+        compression <= LZMA,
+        "the container has the unknown compression type {compression}"
+    );
+    ensure!(
+        length as usize <= MAX_BYTES,
+        "the container claims {length} bytes; the limit is {} MiB",
+        MAX_BYTES >> 20
+    );
     let whole = HEADER_BYTES + if compression == 0 { 0 } else { 4 } + length as usize;
-    stored.get(..whole).with_context(|| format!("the container is cut short at {} of {whole} bytes", stored.len()))
+    stored.get(..whole).with_context(|| {
+        format!(
+            "the container is cut short at {} of {whole} bytes",
+            stored.len()
+        )
+    })
 }
 
 /// The content of a container. A key of zeros is no key, as in the client.
@@ -54,21 +69,33 @@ pub fn unpack(container: &[u8], key: Option<[i32; 4]>) -> Result<Vec<u8>> {
         length <= MAX_INFLATED_BYTES,
         "the container claims to inflate to {length} bytes; the limit is {limit} MiB"
     );
-    let data = inflate(container[0], reader, length as u64).context("the container does not inflate")?;
-    ensure!(data.len() == length, "the container does not inflate to the {length} bytes that it claims");
+    let data =
+        inflate(container[0], reader, length as u64).context("the container does not inflate")?;
+    ensure!(
+        data.len() == length,
+        "the container does not inflate to the {length} bytes that it claims"
+    );
     Ok(data)
 }
 
 fn inflate(compression: u8, mut reader: Reader, length: u64) -> Result<Vec<u8>> {
     let stream: Box<dyn Read> = if compression == Compression::Bzip2 as u8 {
         // The largest block size also opens what other tools packed at a level above 1.
-        Box::new(bzip2::bufread::BzDecoder::new(b"BZh9".chain(reader.remaining())))
+        Box::new(bzip2::bufread::BzDecoder::new(
+            b"BZh9".chain(reader.remaining()),
+        ))
     } else if compression == Compression::Gzip as u8 {
         // Like the client, stop before the checksum, so that all it accepts is accepted.
         Box::new(flate2::bufread::GzDecoder::new(reader.remaining()).take(length))
     } else {
         let (properties, dictionary) = (reader.u8()?, u32::from_le_bytes(reader.array()?));
-        Box::new(lzma_rust2::LzmaReader::new_with_props(reader.remaining(), length, properties, dictionary, None)?)
+        Box::new(lzma_rust2::LzmaReader::new_with_props(
+            reader.remaining(),
+            length,
+            properties,
+            dictionary,
+            None,
+        )?)
     };
     let mut data = Vec::new();
     stream.take(length + 1).read_to_end(&mut data)?;
@@ -114,8 +141,18 @@ mod tests {
     fn output_stops_at_the_claimed_length() {
         let mut packed = pack(&[0; 5000], Compression::Bzip2);
         packed[5..9].copy_from_slice(&10u32.to_be_bytes());
-        assert!(unpack(&packed, None).unwrap_err().to_string().contains("the 10 bytes"));
+        assert!(
+            unpack(&packed, None)
+                .unwrap_err()
+                .to_string()
+                .contains("the 10 bytes")
+        );
         packed[5] = 0x7f;
-        assert!(unpack(&packed, None).unwrap_err().to_string().contains("limit is 128 MiB"));
+        assert!(
+            unpack(&packed, None)
+                .unwrap_err()
+                .to_string()
+                .contains("limit is 128 MiB")
+        );
     }
 }

@@ -75,7 +75,11 @@ impl Definitions {
 
     pub fn name_count(&self) -> usize {
         let of_variables = self.varp_names.len() + self.varbit_names.len() + self.varc_names.len();
-        of_variables + self.obj_names.len() + self.npc_names.len() + self.loc_names.len() + self.interface_names.len()
+        of_variables
+            + self.obj_names.len()
+            + self.npc_names.len()
+            + self.loc_names.len()
+            + self.interface_names.len()
     }
 
     /// The same definitions in parts that each fit a line of a capture. Those of a real cache are one part.
@@ -84,8 +88,14 @@ impl Definitions {
         rest.merge(self);
         let mut parts = Vec::new();
         while !rest.is_empty() {
-            let mut part = Self { varp_count: rest.varp_count.take(), ..Self::default() };
-            part.varbits = rest.varbits.drain(..rest.varbits.len().min(VARBITS_IN_PART)).collect();
+            let mut part = Self {
+                varp_count: rest.varp_count.take(),
+                ..Self::default()
+            };
+            part.varbits = rest
+                .varbits
+                .drain(..rest.varbits.len().min(VARBITS_IN_PART))
+                .collect();
             let mut room = NAMES_IN_PART;
             for (names, all) in part.name_lists().into_iter().zip(rest.name_lists()) {
                 names.extend(all.drain(..all.len().min(room)));
@@ -104,14 +114,21 @@ impl Definitions {
     pub fn with_their_home(store: &Store) -> Result<(VarbitHome, Self)> {
         let read = || {
             let (home, mut found) = find_varbits(store)?;
-            found.varp_count = store.table(CONFIGS)?.and_then(|configs| home.varp_count(&configs));
+            found.varp_count = store
+                .table(CONFIGS)?
+                .and_then(|configs| home.varp_count(&configs));
             for group in store.groups(NAMES, |group| Self::are_in(home, NAMES, group)) {
                 let (group, files) = group?;
                 found.merge(Self::from_group(home, NAMES, group, files)?);
             }
             anyhow::Ok((home, found))
         };
-        read().with_context(|| format!("cannot read varbits from the cache {}", store.path().display()))
+        read().with_context(|| {
+            format!(
+                "cannot read varbits from the cache {}",
+                store.path().display()
+            )
+        })
     }
 
     /// Whether a group holds varbits or the names of variables.
@@ -121,7 +138,12 @@ impl Definitions {
     }
 
     /// What the files of such a group define. A few bad files are skipped, but most must be good.
-    pub(super) fn from_group(home: VarbitHome, archive: u8, group: u32, files: Vec<(u32, Vec<u8>)>) -> Result<Self> {
+    pub(super) fn from_group(
+        home: VarbitHome,
+        archive: u8,
+        group: u32,
+        files: Vec<(u32, Vec<u8>)>,
+    ) -> Result<Self> {
         let mut found = Self::default();
         if archive == NAMES {
             let names = match group {
@@ -131,7 +153,10 @@ impl Definitions {
             };
             names.extend(internal_names(files));
         } else {
-            let readable: Vec<_> = files.iter().filter_map(|(id, data)| home.read(group, *id, data).ok()).collect();
+            let readable: Vec<_> = files
+                .iter()
+                .filter_map(|(id, data)| home.read(group, *id, data).ok())
+                .collect();
             if readable.len() * 2 < files.len() {
                 bail!("the files of group {archive}/{group} are not varbits");
             }
@@ -143,13 +168,20 @@ impl Definitions {
 
 /// Each file of a group of archive 24 is a name.
 pub(super) fn internal_names(files: Vec<(u32, Vec<u8>)>) -> impl Iterator<Item = (u32, String)> {
-    files.into_iter().filter(|(_, name)| !name.is_empty()).map(|(id, name)| (id, text::decode(&name).into_owned()))
+    files
+        .into_iter()
+        .filter(|(_, name)| !name.is_empty())
+        .map(|(id, name)| (id, text::decode(&name).into_owned()))
 }
 
 /// Tries the newest home first, since a cache may keep what an older revision left behind.
 /// The content decides, because Old School has animations in archive 22.
 pub(super) fn find_varbits(store: &Store) -> Result<(VarbitHome, Definitions)> {
-    for home in [VarbitHome::Group69, VarbitHome::Archive22, VarbitHome::Group14] {
+    for home in [
+        VarbitHome::Group69,
+        VarbitHome::Archive22,
+        VarbitHome::Group14,
+    ] {
         let (archive, mut found) = (home.archive(), Definitions::default());
         for group in store.groups(archive, |group| home.holds(archive, group)) {
             let (group, files) = group?;
@@ -171,7 +203,11 @@ pub(super) fn find_varbits(store: &Store) -> Result<(VarbitHome, Definitions)> {
 
 fn merge_by_id<T>(known: &mut Vec<T>, more: Vec<T>, id: fn(&T) -> u32) {
     if !more.is_empty() {
-        let by_id: BTreeMap<_, _> = known.drain(..).chain(more).map(|item| (id(&item), item)).collect();
+        let by_id: BTreeMap<_, _> = known
+            .drain(..)
+            .chain(more)
+            .map(|item| (id(&item), item))
+            .collect();
         known.extend(by_id.into_values());
     }
 }
@@ -184,7 +220,9 @@ mod tests {
     fn later_definitions_win_and_empty_parts_are_left_out() {
         let parse = |json| serde_json::from_str::<Definitions>(json).unwrap();
         let mut known = parse(r#"{"varbits":[[2,9,0,1],[7,9,2,3]],"varp_count":10}"#);
-        known.merge(parse(r#"{"varbits":[[7,8,0,0],[1,1,1,1]],"varp_names":[[9,"quest"]]}"#));
+        known.merge(parse(
+            r#"{"varbits":[[7,8,0,0],[1,1,1,1]],"varp_names":[[9,"quest"]]}"#,
+        ));
         assert_eq!(
             serde_json::to_string(&known).unwrap(),
             r#"{"varbits":[[1,1,1,1],[2,9,0,1],[7,8,0,0]],"varp_count":10,"varp_names":[[9,"quest"]]}"#

@@ -83,19 +83,24 @@ impl Download {
 
     fn forget_table(&mut self, archive: u8) {
         if let Some((_, table)) = self.tables.remove(&archive) {
-            self.usage.table_weight.fetch_sub(table.weight(), Ordering::Relaxed);
+            self.usage
+                .table_weight
+                .fetch_sub(table.weight(), Ordering::Relaxed);
         }
     }
 
     fn take_waiting(&mut self, archive: u8, group: u32) -> Option<Vec<u8>> {
         let container = self.waiting.remove(&(archive, group))?;
-        self.usage.waiting_bytes.fetch_sub(container.len() as u64, Ordering::Relaxed);
+        self.usage
+            .waiting_bytes
+            .fetch_sub(container.len() as u64, Ordering::Relaxed);
         Some(container)
     }
 
     /// Whether [`offer`](Self::offer) has a use for this group.
     pub fn wants(&self, archive: u8, group: u32) -> bool {
-        (archive == TABLES && group <= MASTER_INDEX) || Definitions::are_in(self.home, archive, group)
+        (archive == TABLES && group <= MASTER_INDEX)
+            || Definitions::are_in(self.home, archive, group)
     }
 
     /// Learns from a whole response, in any order of arrival. An error is a [`Mismatch`] or a damaged container.
@@ -106,7 +111,11 @@ impl Download {
         let container = container::trim(container)?;
         let (crc, expected) = (crc32fast::hash(container), self.expected(archive, group));
         if let Some(expected) = expected.filter(|expected| expected.crc != crc) {
-            return Err(Mismatch::Crc { expected: expected.crc, found: crc }.into());
+            return Err(Mismatch::Crc {
+                expected: expected.crc,
+                found: crc,
+            }
+            .into());
         }
         match (archive, group) {
             (TABLES, MASTER_INDEX) => self.offer_master(container),
@@ -118,7 +127,8 @@ impl Download {
     /// Takes up what is remembered of these archives, given the CRCs of a login. A master index outranks them.
     pub fn confirm(&mut self, crcs: &[(u8, u32)]) {
         if self.master.is_none() {
-            crcs.iter().for_each(|&(archive, crc)| self.recall_table(archive, crc));
+            crcs.iter()
+                .for_each(|&(archive, crc)| self.recall_table(archive, crc));
         }
     }
 
@@ -131,13 +141,29 @@ impl Download {
     pub fn expected(&self, archive: u8, group: u32) -> Option<Expected> {
         if archive == TABLES {
             // Zeros stand for an archive that does not exist.
-            return self.master.as_ref()?.archives.get(group as usize).copied().filter(|listed| listed.crc != 0);
+            return self
+                .master
+                .as_ref()?
+                .archives
+                .get(group as usize)
+                .copied()
+                .filter(|listed| listed.crc != 0);
         }
-        self.table(archive)?.group(group).map(|entry| Expected { crc: entry.crc, version: entry.version })
+        self.table(archive)?.group(group).map(|entry| Expected {
+            crc: entry.crc,
+            version: entry.version,
+        })
     }
 
     pub fn archive_crcs(&self) -> Option<Vec<u32>> {
-        Some(self.master.as_ref()?.archives.iter().map(|archive| archive.crc).collect())
+        Some(
+            self.master
+                .as_ref()?
+                .archives
+                .iter()
+                .map(|archive| archive.crc)
+                .collect(),
+        )
     }
 
     /// The group of archive 5 that holds the locs of a map square.
@@ -151,30 +177,62 @@ impl Download {
 
     fn offer_master(&mut self, container: &[u8]) -> Result<()> {
         let master = MasterIndex::parse(&container::unpack(container, None)?, self.signed_master)?;
-        if self.master.as_ref().is_none_or(|known| known.archives != master.archives) {
-            let listed = |archive: u8| master.archives.get(usize::from(archive)).map(|listed| listed.crc);
+        if self
+            .master
+            .as_ref()
+            .is_none_or(|known| known.archives != master.archives)
+        {
+            let listed = |archive: u8| {
+                master
+                    .archives
+                    .get(usize::from(archive))
+                    .map(|listed| listed.crc)
+            };
             for archive in 0..TABLES {
-                if self.tables.get(&archive).is_some_and(|(crc, _)| listed(archive) != Some(*crc)) {
+                if self
+                    .tables
+                    .get(&archive)
+                    .is_some_and(|(crc, _)| listed(archive) != Some(*crc))
+                {
                     self.forget_table(archive);
                 }
             }
-            (0..TABLES).zip(&master.archives).for_each(|(archive, listed)| self.recall_table(archive, listed.crc));
+            (0..TABLES)
+                .zip(&master.archives)
+                .for_each(|(archive, listed)| self.recall_table(archive, listed.crc));
             self.master = Some(master);
         }
         Ok(())
     }
 
-    fn offer_table(&mut self, archive: u8, crc: u32, container: &[u8], expected: Option<Expected>) -> Result<()> {
-        if self.tables.get(&archive).is_none_or(|(known, _)| *known != crc) {
+    fn offer_table(
+        &mut self,
+        archive: u8,
+        crc: u32,
+        container: &[u8],
+        expected: Option<Expected>,
+    ) -> Result<()> {
+        if self
+            .tables
+            .get(&archive)
+            .is_none_or(|(known, _)| *known != crc)
+        {
             self.forget_table(archive);
             let table = self.unpack_table(container)?;
             self.remember(TABLES, archive.into(), container);
             self.adopt(archive, crc, table);
         }
         match (expected, self.table(archive)) {
-            (Some(Expected { version: expected, .. }), Some(table)) if table.version != expected => {
-                Err(Mismatch::Version { expected, found: table.version }.into())
+            (
+                Some(Expected {
+                    version: expected, ..
+                }),
+                Some(table),
+            ) if table.version != expected => Err(Mismatch::Version {
+                expected,
+                found: table.version,
             }
+            .into()),
             _ => Ok(()),
         }
     }
@@ -188,8 +246,12 @@ impl Download {
             return self.learn(archive, group, container);
         }
         self.take_waiting(archive, group);
-        if self.usage.waiting_bytes.load(Ordering::Relaxed) + container.len() as u64 <= MAX_WAITING_BYTES {
-            self.usage.waiting_bytes.fetch_add(container.len() as u64, Ordering::Relaxed);
+        if self.usage.waiting_bytes.load(Ordering::Relaxed) + container.len() as u64
+            <= MAX_WAITING_BYTES
+        {
+            self.usage
+                .waiting_bytes
+                .fetch_add(container.len() as u64, Ordering::Relaxed);
             self.waiting.insert((archive, group), container.to_vec());
         }
         Ok(())
@@ -202,12 +264,18 @@ impl Download {
             self.fresh.varp_count = self.varp_count;
         }
         let unread: Vec<_> = (table.groups.iter().map(|entry| (entry.id, entry.crc)))
-            .filter(|&(group, crc)| self.wants(archive, group) && self.learned.get(&(archive, group)) != Some(&crc))
+            .filter(|&(group, crc)| {
+                self.wants(archive, group) && self.learned.get(&(archive, group)) != Some(&crc)
+            })
             .collect();
-        self.usage.table_weight.fetch_add(table.weight(), Ordering::Relaxed);
+        self.usage
+            .table_weight
+            .fetch_add(table.weight(), Ordering::Relaxed);
         self.tables.insert(archive, (crc, table));
         for (group, crc) in unread {
-            let waiting = self.take_waiting(archive, group).filter(|bytes| crc32fast::hash(bytes) == crc);
+            let waiting = self
+                .take_waiting(archive, group)
+                .filter(|bytes| crc32fast::hash(bytes) == crc);
             if let Some(container) = waiting.or_else(|| self.recall(archive, group, crc)) {
                 // A damaged group is no fault of the table.
                 let _ = self.learn(archive, group, &container);
@@ -217,7 +285,8 @@ impl Download {
 
     fn learn(&mut self, archive: u8, group: u32, container: &[u8]) -> Result<()> {
         if let Some(entry) = self.table(archive).and_then(|table| table.group(group)) {
-            let found = Definitions::from_group(self.home, archive, group, entry.unpack(container)?)?;
+            let found =
+                Definitions::from_group(self.home, archive, group, entry.unpack(container)?)?;
             self.learned.insert((archive, group), entry.crc);
             self.fresh.merge(found);
         }
@@ -235,7 +304,8 @@ impl Download {
     }
 
     fn recall(&self, archive: u8, group: u32, crc: u32) -> Option<Vec<u8>> {
-        let container = files::read_bytes(&flat_path(self.memory.as_ref()?, archive, group)).ok()?;
+        let container =
+            files::read_bytes(&flat_path(self.memory.as_ref()?, archive, group)).ok()?;
         (crc32fast::hash(&container) == crc).then_some(container)
     }
 
@@ -243,7 +313,9 @@ impl Download {
     fn remember(&self, archive: u8, group: u32, container: &[u8]) {
         if let Some(memory) = &self.memory {
             let path = flat_path(memory, archive, group);
-            let _ = files::write(&path, Access::Anyone, Existing::Update, |file| Ok(file.write_all(container)?));
+            let _ = files::write(&path, Access::Anyone, Existing::Update, |file| {
+                Ok(file.write_all(container)?)
+            });
         }
     }
 }

@@ -7,9 +7,12 @@ pub fn split(data: &[u8], count: usize) -> Result<Vec<Vec<u8>>> {
     if count <= 1 {
         return Ok(vec![data.to_vec(); count]);
     }
-    let misfit = || format!("the group does not hold the {count} files that its reference table lists");
+    let misfit =
+        || format!("the group does not hold the {count} files that its reference table lists");
     let (&stripes, rest) = data.split_last().with_context(misfit)?;
-    let start = count.checked_mul(4 * usize::from(stripes)).and_then(|table| rest.len().checked_sub(table));
+    let start = count
+        .checked_mul(4 * usize::from(stripes))
+        .and_then(|table| rest.len().checked_sub(table));
     let (mut pieces, table) = rest.split_at(start.with_context(misfit)?);
     let mut files = vec![Vec::new(); count];
     for stripe in table.as_chunks::<4>().0.chunks(count) {

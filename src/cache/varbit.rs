@@ -52,7 +52,10 @@ impl JsonSchema for Varbit {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let mut schema = Compact::json_schema(generator);
-        schema.insert("description".into(), "The id, the varp, the lowest bit and the highest bit.".into());
+        schema.insert(
+            "description".into(),
+            "The id, the varp, the lowest bit and the highest bit.".into(),
+        );
         schema
     }
 }
@@ -61,7 +64,14 @@ impl Varbit {
     /// This varbit's file in group 2/69.
     pub fn to_751_config(&self) -> Vec<u8> {
         let mut writer = Writer::default();
-        writer.u8(1).u8(PLAYER_DOMAIN).big_smart(self.varp).u8(2).u8(self.lsb).u8(self.msb).u8(0);
+        writer
+            .u8(1)
+            .u8(PLAYER_DOMAIN)
+            .big_smart(self.varp)
+            .u8(2)
+            .u8(self.lsb)
+            .u8(self.msb)
+            .u8(0);
         writer.into_bytes()
     }
 }
@@ -104,11 +114,20 @@ impl VarbitHome {
 
     /// The highest varp id plus one, from the reference table of the configs.
     pub(super) fn varp_count(self, configs: &ReferenceTable) -> Option<u32> {
-        configs.group(if self == Self::Group69 { 60 } else { 16 })?.files.last()?.checked_add(1)
+        configs
+            .group(if self == Self::Group69 { 60 } else { 16 })?
+            .files
+            .last()?
+            .checked_add(1)
     }
 
     /// The varbit in a file, unless it is blank, impossible, or built on something other than a varp.
-    pub(super) fn read(self, group: u32, file: u32, data: &[u8]) -> Result<Option<Varbit>, Unreadable> {
+    pub(super) fn read(
+        self,
+        group: u32,
+        file: u32,
+        data: &[u8],
+    ) -> Result<Option<Varbit>, Unreadable> {
         let mut reader = Reader::new(data);
         let (mut varp, mut bits) = (None, [0, 0]);
         loop {
@@ -124,7 +143,11 @@ impl VarbitHome {
                 _ => return Err(Unreadable),
             }
         }
-        let id = if self == Self::Archive22 { group << FILE_BITS | file } else { file };
+        let id = if self == Self::Archive22 {
+            group << FILE_BITS | file
+        } else {
+            file
+        };
         Ok(varp.and_then(|varp| (id, varp, bits[0], bits[1]).try_into().ok()))
     }
 }
@@ -139,14 +162,27 @@ mod tests {
 
     #[test]
     fn each_home_has_its_layout_and_ids() {
-        assert_eq!(read(VarbitHome::Group14, &[1, 1, 2, 3, 4, 0]), Some((5, 258, 3, 4)));
-        assert_eq!(read(VarbitHome::Archive22, &[1, 1, 2, 3, 4, 0]), Some((3077, 258, 3, 4)));
-        assert_eq!(read(VarbitHome::Group69, &[1, 0, 0x80, 1, 0, 0, 16, 2, 0, 31, 0]), Some((5, 65536, 0, 31)));
+        assert_eq!(
+            read(VarbitHome::Group14, &[1, 1, 2, 3, 4, 0]),
+            Some((5, 258, 3, 4))
+        );
+        assert_eq!(
+            read(VarbitHome::Archive22, &[1, 1, 2, 3, 4, 0]),
+            Some((3077, 258, 3, 4))
+        );
+        assert_eq!(
+            read(VarbitHome::Group69, &[1, 0, 0x80, 1, 0, 0, 16, 2, 0, 31, 0]),
+            Some((5, 65536, 0, 31))
+        );
     }
 
     #[test]
     fn other_domains_and_impossible_bits_are_dropped() {
-        for data in [[1, 1, 0, 9, 2, 0, 1, 0], [1, 0, 127, 255, 2, 0, 1, 0], [1, 0, 0, 9, 2, 2, 1, 0]] {
+        for data in [
+            [1, 1, 0, 9, 2, 0, 1, 0],
+            [1, 0, 127, 255, 2, 0, 1, 0],
+            [1, 0, 0, 9, 2, 2, 1, 0],
+        ] {
             assert_eq!(read(VarbitHome::Group69, &data), None);
         }
         assert!(serde_json::from_str::<Varbit>("[1,2,0,64]").is_err());

@@ -41,10 +41,18 @@ impl Context {
     pub fn apply(&mut self, record: &Glance) -> Result<()> {
         if record.is_packet() || record.kind == "skipped" {
             for change in &record.changes {
-                self.change(record.conn, change.var, change.id, change.new_number(), || change.new_text());
+                self.change(
+                    record.conn,
+                    change.var,
+                    change.id,
+                    change.new_number(),
+                    || change.new_text(),
+                );
             }
-        } else if matches!(record.kind, "protocol" | "definitions" | "state" | "js5_hello" | "login" | "login_response")
-        {
+        } else if matches!(
+            record.kind,
+            "protocol" | "definitions" | "state" | "js5_hello" | "login" | "login_response"
+        ) {
             self.apply_record(&record.record()?);
         }
         Ok(())
@@ -63,24 +71,36 @@ impl Context {
                 }
             }
             Body::Protocol(protocol) => {
-                let revision = Revision { text: protocol.text.clone(), compiled: OnceLock::new() };
-                self.revisions.insert(protocol.name.clone(), Arc::new(revision));
+                let revision = Revision {
+                    text: protocol.text.clone(),
+                    compiled: OnceLock::new(),
+                };
+                self.revisions
+                    .insert(protocol.name.clone(), Arc::new(revision));
             }
             Body::Definitions(more) => {
                 Arc::make_mut(&mut self.varbits).add(more.clone());
-                self.players.values_mut().for_each(|player| player.variables.apply_definitions(&self.varbits));
+                self.players
+                    .values_mut()
+                    .for_each(|player| player.variables.apply_definitions(&self.varbits));
             }
             Body::Js5Hello(hello) => drop(self.revision_of.insert(conn, hello.protocol.clone())),
             Body::Login(login) => {
                 self.revision_of.insert(conn, login.protocol.clone());
                 self.player_of.insert(conn, login.player);
-                self.players.entry(login.player).or_default().username.clone_from(&login.username);
+                self.players
+                    .entry(login.player)
+                    .or_default()
+                    .username
+                    .clone_from(&login.username);
             }
             Body::LoginResponse(response) if response.fresh || response.is_reconnect() => {
                 let player = self.enter(conn);
                 if response.fresh {
                     player.variables = Variables::default();
-                    player.index = response.fields["player_index"].as_u64().map(|index| index as u16);
+                    player.index = response.fields["player_index"]
+                        .as_u64()
+                        .map(|index| index as u16);
                 }
                 if let Some(index) = player.index {
                     self.index_on.insert(conn, index);
@@ -98,7 +118,14 @@ impl Context {
     }
 
     #[inline]
-    fn change(&mut self, conn: Option<ConnId>, kind: VarKind, id: u32, number: i64, text: impl FnOnce() -> String) {
+    fn change(
+        &mut self,
+        conn: Option<ConnId>,
+        kind: VarKind,
+        id: u32,
+        number: i64,
+        text: impl FnOnce() -> String,
+    ) {
         let player = conn.and_then(|conn| self.player_id(conn)).unwrap_or(0);
         self.last_player.get_or_insert(player);
         let variables = &mut self.players.entry(player).or_default().variables;
@@ -116,7 +143,10 @@ impl Context {
     pub fn protocol(&self, conn: ConnId) -> Option<&Arc<Protocol>> {
         let name = self.revision_of.get(&conn)?;
         let revision = self.revisions.get(name)?;
-        revision.compiled.get_or_init(|| Protocol::parse(name, &revision.text).ok().map(Arc::new)).as_ref()
+        revision
+            .compiled
+            .get_or_init(|| Protocol::parse(name, &revision.text).ok().map(Arc::new))
+            .as_ref()
     }
 
     pub fn player_id(&self, conn: ConnId) -> Option<u32> {
@@ -145,7 +175,11 @@ impl Context {
 
     /// All variables of a player, or of the last one.
     pub fn values(&self, player: Option<u32>) -> Values {
-        let player = player.or(self.last_player).and_then(|id| self.players.get(&id));
-        player.map(|player| player.variables.values(&self.varbits)).unwrap_or_default()
+        let player = player
+            .or(self.last_player)
+            .and_then(|id| self.players.get(&id));
+        player
+            .map(|player| player.variables.values(&self.varbits))
+            .unwrap_or_default()
     }
 }

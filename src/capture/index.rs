@@ -48,7 +48,11 @@ impl Index {
     /// An empty index of the same file, which will leave out the packets that this one found to be void.
     pub fn with_hindsight(&self) -> Result<Self> {
         let (retractions, foreseen) = (self.retractions.clone(), self.position());
-        Ok(Self { retractions, foreseen, ..Self::new(self.capture.clone())? })
+        Ok(Self {
+            retractions,
+            foreseen,
+            ..Self::new(self.capture.clone())?
+        })
     }
 
     /// Takes in up to `limit` more lines, and says whether it reached the end of the file.
@@ -58,7 +62,11 @@ impl Index {
         mut each: impl FnMut(Row, &Glance) -> serde_json::Result<()>,
     ) -> Result<bool> {
         let outcome = self.read_lines(limit, &mut each);
-        if let Some(&position) = self.positions.last().filter(|&&position| position != self.last_line.0) {
+        if let Some(&position) = self
+            .positions
+            .last()
+            .filter(|&&position| position != self.last_line.0)
+        {
             self.last_line = (position, self.start_of_line(position));
         }
         outcome
@@ -70,7 +78,9 @@ impl Index {
         each: &mut impl FnMut(Row, &Glance) -> serde_json::Result<()>,
     ) -> Result<bool> {
         for _ in 0..limit {
-            let Some(line) = self.lines.next_line(true)? else { return Ok(true) };
+            let Some(line) = self.lines.next_line(true)? else {
+                return Ok(true);
+            };
             let (position, number, glance) = (line.position, line.number, Glance::parse(line.text));
             if glance.is_err() && !line.ended {
                 self.capture.torn.store(true, Ordering::Relaxed);
@@ -83,7 +93,8 @@ impl Index {
                 if !self.retractions.void(&glance) {
                     each(self.positions.len() as Row, &glance)?;
                     self.positions.push(position);
-                    self.times_ms.push((glance.time_us / 1000).try_into().unwrap_or(u32::MAX));
+                    self.times_ms
+                        .push((glance.time_us / 1000).try_into().unwrap_or(u32::MAX));
                 }
                 Ok(())
             });
@@ -139,7 +150,11 @@ impl Index {
     }
 
     pub fn time_ms(&self, row: Row) -> u32 {
-        self.times_ms.get(row as usize).or(self.times_ms.last()).copied().unwrap_or(0)
+        self.times_ms
+            .get(row as usize)
+            .or(self.times_ms.last())
+            .copied()
+            .unwrap_or(0)
     }
 
     /// How many rows came before that time.
@@ -150,11 +165,18 @@ impl Index {
     /// How many rows have this `seq` or a lower one.
     pub fn rows_through(&self, seq: u64) -> Row {
         let seq_at = |position| Some(Glance::parse(&self.line_at(position).ok()?).ok()?.seq);
-        self.positions.partition_point(|&position| seq_at(position).is_some_and(|found| found <= seq)) as Row
+        self.positions
+            .partition_point(|&position| seq_at(position).is_some_and(|found| found <= seq))
+            as Row
     }
 
     pub fn line(&self, row: Row) -> Result<String> {
-        self.line_at(*self.positions.get(row as usize).context("there is no such record")?)
+        self.line_at(
+            *self
+                .positions
+                .get(row as usize)
+                .context("there is no such record")?,
+        )
     }
 
     pub fn record(&self, row: Row) -> Result<Record> {
@@ -166,7 +188,11 @@ impl Index {
         loop {
             let searched = line.len();
             line.resize(2 * searched + 1024, 0);
-            let count = os::read_at(&self.capture.file, &mut line[searched..], position + searched as u64)?;
+            let count = os::read_at(
+                &self.capture.file,
+                &mut line[searched..],
+                position + searched as u64,
+            )?;
             let end = memchr::memchr(b'\n', &line[searched..searched + count]);
             line.truncate(searched + end.unwrap_or(count));
             if end.is_some() || count == 0 {

@@ -37,7 +37,15 @@ pub struct Lines {
 
 impl Lines {
     pub(super) fn new(path: &Path, file: Arc<File>) -> Self {
-        Self { path: path.to_owned(), file, buffer: vec![0; CHUNK], start: 0, end: 0, position: 0, number: 0 }
+        Self {
+            path: path.to_owned(),
+            file,
+            buffer: vec![0; CHUNK],
+            start: 0,
+            end: 0,
+            position: 0,
+            number: 0,
+        }
     }
 
     /// Where the next line starts.
@@ -57,30 +65,44 @@ impl Lines {
     /// call gives it, once it is whole.
     pub fn next_line(&mut self, finished: bool) -> Result<Option<Line<'_>>> {
         loop {
-            let Some((length, ended)) = self.find(finished, memchr::memchr)? else { return Ok(None) };
+            let Some((length, ended)) = self.find(finished, memchr::memchr)? else {
+                return Ok(None);
+            };
             let (range, position) = (self.start..self.start + length, self.position);
-            (self.start, self.position, self.number) = (range.end, position + length as u64, self.number + 1);
+            (self.start, self.position, self.number) =
+                (range.end, position + length as u64, self.number + 1);
             if self.buffer[range.clone()].trim_ascii().is_empty() {
                 continue;
             }
             let bytes = self.buffer[range].trim_ascii();
             // A line that is not UTF-8 is cut at the fault, and so fails as JSON.
-            let text =
-                str::from_utf8(bytes).unwrap_or_else(|_| bytes.utf8_chunks().next().map_or("", |part| part.valid()));
-            return Ok(Some(Line { number: self.number, position, text: text.trim_start_matches('\u{feff}'), ended }));
+            let text = str::from_utf8(bytes)
+                .unwrap_or_else(|_| bytes.utf8_chunks().next().map_or("", |part| part.valid()));
+            return Ok(Some(Line {
+                number: self.number,
+                position,
+                text: text.trim_start_matches('\u{feff}'),
+                ended,
+            }));
         }
     }
 
     /// As many whole lines as are at hand, for searches that need not look at each. It does not count them.
     pub fn next_block(&mut self) -> Result<Option<&[u8]>> {
-        let Some((length, _)) = self.find(true, memchr::memrchr)? else { return Ok(None) };
+        let Some((length, _)) = self.find(true, memchr::memrchr)? else {
+            return Ok(None);
+        };
         (self.start, self.position) = (self.start + length, self.position + length as u64);
         Ok(Some(&self.buffer[self.start - length..self.start]))
     }
 
     /// The length up to and including a line end, and whether there is one.
     #[inline]
-    fn find(&mut self, finished: bool, search: impl Fn(u8, &[u8]) -> Option<usize>) -> Result<Option<(usize, bool)>> {
+    fn find(
+        &mut self,
+        finished: bool,
+        search: impl Fn(u8, &[u8]) -> Option<usize>,
+    ) -> Result<Option<(usize, bool)>> {
         let mut searched = 0;
         loop {
             if let Some(at) = search(b'\n', &self.buffer[self.start + searched..self.end]) {
@@ -104,7 +126,11 @@ impl Lines {
             );
             self.buffer.resize(self.end * 2, 0);
         }
-        let read = os::read_at(&self.file, &mut self.buffer[self.end..], self.position + self.end as u64);
+        let read = os::read_at(
+            &self.file,
+            &mut self.buffer[self.end..],
+            self.position + self.end as u64,
+        );
         let count = read.with_context(|| format!("cannot read {}", self.path.display()))?;
         self.end += count;
         Ok(count > 0)

@@ -33,7 +33,11 @@ impl Marks {
     /// Reads `CAPTURE.marks`, if there is one.
     pub fn of(capture: &Capture) -> Result<Self> {
         let path = capture.path().with_added_extension("marks");
-        let mut marks = Self { path, started_unix_us: capture.header().started_unix_us, marks: Vec::new() };
+        let mut marks = Self {
+            path,
+            started_unix_us: capture.header().started_unix_us,
+            marks: Vec::new(),
+        };
         marks.reload()?;
         Ok(marks)
     }
@@ -42,9 +46,17 @@ impl Marks {
         if !self.path.exists() {
             return Ok(());
         }
-        let saved: Self = serde_json::from_str(&files::read_text(&self.path)?)
-            .with_context(|| format!("{} is damaged. Mend it, or delete it to lose the marks", self.path.display()))?;
-        if saved.started_unix_us.is_none_or(|started| Some(started) == self.started_unix_us) {
+        let saved: Self =
+            serde_json::from_str(&files::read_text(&self.path)?).with_context(|| {
+                format!(
+                    "{} is damaged. Mend it, or delete it to lose the marks",
+                    self.path.display()
+                )
+            })?;
+        if saved
+            .started_unix_us
+            .is_none_or(|started| Some(started) == self.started_unix_us)
+        {
             self.marks = saved.marks;
             self.marks.sort_by_key(|mark| mark.seq);
         }
@@ -56,7 +68,9 @@ impl Marks {
         let reloaded = self.reload();
         change(self);
         reloaded?;
-        files::write(&self.path, Access::Owner, Existing::Update, |file| Ok(serde_json::to_writer_pretty(file, self)?))
+        files::write(&self.path, Access::Owner, Existing::Update, |file| {
+            Ok(serde_json::to_writer_pretty(file, self)?)
+        })
     }
 
     pub fn all(&self) -> &[Mark] {
@@ -70,9 +84,20 @@ impl Marks {
     /// The `seq` that a user means: a number, a mark's name or note, `start` or `end`.
     pub fn resolve(&self, place: &str) -> Result<u64> {
         let place = place.trim();
-        let find = |text: fn(&Mark) -> &str| self.marks.iter().find(|mark| text(mark).eq_ignore_ascii_case(place));
-        let marked = || find(|mark| &mark.name).or_else(|| find(|mark| &mark.note)).map(|mark| mark.seq);
-        match (place.parse().ok().or_else(marked), place.to_lowercase().as_str()) {
+        let find = |text: fn(&Mark) -> &str| {
+            self.marks
+                .iter()
+                .find(|mark| text(mark).eq_ignore_ascii_case(place))
+        };
+        let marked = || {
+            find(|mark| &mark.name)
+                .or_else(|| find(|mark| &mark.note))
+                .map(|mark| mark.seq)
+        };
+        match (
+            place.parse().ok().or_else(marked),
+            place.to_lowercase().as_str(),
+        ) {
             (Some(seq), _) => Ok(seq),
             (None, "start") => Ok(0),
             (None, "end") => Ok(u64::MAX),
@@ -83,7 +108,10 @@ impl Marks {
             }
             _ => {
                 let names: Vec<_> = self.marks.iter().map(|mark| mark.name.as_str()).collect();
-                bail!("`{place}` is neither a seq number nor a mark. The marks are {}", names.join(", "))
+                bail!(
+                    "`{place}` is neither a seq number nor a mark. The marks are {}",
+                    names.join(", ")
+                )
             }
         }
     }
@@ -92,8 +120,17 @@ impl Marks {
     pub fn set(&mut self, seq: u64) -> &mut Mark {
         let at = self.marks.partition_point(|mark| mark.seq < seq);
         if self.at(seq).is_none() {
-            let name = (0..).map(letters).find(|name| self.marks.iter().all(|mark| mark.name != *name));
-            self.marks.insert(at, Mark { name: name.unwrap_or_default(), seq, note: String::new() });
+            let name = (0..)
+                .map(letters)
+                .find(|name| self.marks.iter().all(|mark| mark.name != *name));
+            self.marks.insert(
+                at,
+                Mark {
+                    name: name.unwrap_or_default(),
+                    seq,
+                    note: String::new(),
+                },
+            );
         }
         &mut self.marks[at]
     }
@@ -104,6 +141,10 @@ impl Marks {
 }
 
 fn letters(number: usize) -> String {
-    let lead = if number < 26 { String::new() } else { letters(number / 26 - 1) };
+    let lead = if number < 26 {
+        String::new()
+    } else {
+        letters(number / 26 - 1)
+    };
     format!("{lead}{}", char::from(b'a' + (number % 26) as u8))
 }

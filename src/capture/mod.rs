@@ -43,10 +43,20 @@ impl Capture {
         let name = path.display();
         let file = Arc::new(files::open(path).with_context(|| format!("cannot read {name}"))?);
         let metadata = file.metadata()?;
-        ensure!(metadata.is_file(), "{name} is not a file. A capture is read more than once, so save it as one");
-        ensure!(metadata.len() > 0, "{name} is empty, so there is nothing to read");
+        ensure!(
+            metadata.is_file(),
+            "{name} is not a file. A capture is read more than once, so save it as one"
+        );
+        ensure!(
+            metadata.len() > 0,
+            "{name} is empty, so there is nothing to read"
+        );
         let mut lines = Lines::new(path, file.clone());
-        let first = lines.next_line(true).ok().flatten().map_or("", |line| line.text);
+        let first = lines
+            .next_line(true)
+            .ok()
+            .flatten()
+            .map_or("", |line| line.text);
         ensure!(
             first != "{",
             "{name} has been pretty-printed, and a capture has one record on each line. \
@@ -57,11 +67,23 @@ impl Capture {
                 "{name} is not a runetap capture. If it is a pcap or an rsprox .bin, run `runetap import {name}` first"
             )
         };
-        let first = serde_json::from_str::<serde_json::Value>(first).ok().filter(|first| first["type"] == "capture");
-        let header: Header = serde_json::from_value(first.with_context(not_a_capture)?).with_context(not_a_capture)?;
+        let first = serde_json::from_str::<serde_json::Value>(first)
+            .ok()
+            .filter(|first| first["type"] == "capture");
+        let header: Header = serde_json::from_value(first.with_context(not_a_capture)?)
+            .with_context(not_a_capture)?;
         let format = header.format;
-        ensure!(format <= FORMAT, "{} has capture format {format}, which needs a newer runetap", path.display());
-        Ok(Self { path: path.to_owned(), file, header, torn: Arc::default() })
+        ensure!(
+            format <= FORMAT,
+            "{} has capture format {format}, which needs a newer runetap",
+            path.display()
+        );
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            header,
+            torn: Arc::default(),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -87,13 +109,20 @@ impl Capture {
     /// Every record in order, but for the packets that a `retract` voids.
     pub fn scan(&self, mut each: impl FnMut(&Glance) -> Result<ControlFlow<()>>) -> Result<()> {
         let retractions = Retractions::of(self)?;
-        self.scan_with_void(
-            |glance| if retractions.void(glance) { Ok(ControlFlow::Continue(())) } else { each(glance) },
-        )
+        self.scan_with_void(|glance| {
+            if retractions.void(glance) {
+                Ok(ControlFlow::Continue(()))
+            } else {
+                each(glance)
+            }
+        })
     }
 
     /// Every record as it was written.
-    pub fn scan_with_void(&self, mut each: impl FnMut(&Glance) -> Result<ControlFlow<()>>) -> Result<()> {
+    pub fn scan_with_void(
+        &self,
+        mut each: impl FnMut(&Glance) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         let mut lines = self.lines()?;
         while let Some(line) = lines.next_line(true)? {
             let flow = match Glance::parse(line.text) {
@@ -116,12 +145,22 @@ impl Capture {
 
     /// The records of some rare types. It is a search for those words, which costs little beside parsing every line.
     pub fn skim(&self, types: &[&str], mut each: impl FnMut(&Glance)) -> Result<()> {
-        let (mut lines, words) = (self.lines()?, types.iter().map(|name| format!("\"{name}\"")).collect::<Vec<_>>());
+        let (mut lines, words) = (
+            self.lines()?,
+            types
+                .iter()
+                .map(|name| format!("\"{name}\""))
+                .collect::<Vec<_>>(),
+        );
         while let Some(block) = lines.next_block()? {
             let found = words.iter().flat_map(|word| memmem::find_iter(block, word));
-            let starts: BTreeSet<_> = found.map(|at| memrchr(b'\n', &block[..at]).map_or(0, |end| end + 1)).collect();
+            let starts: BTreeSet<_> = found
+                .map(|at| memrchr(b'\n', &block[..at]).map_or(0, |end| end + 1))
+                .collect();
             for rest in starts.into_iter().map(|start| &block[start..]) {
-                match str::from_utf8(&rest[..memchr(b'\n', rest).unwrap_or(rest.len())]).map(Glance::parse) {
+                match str::from_utf8(&rest[..memchr(b'\n', rest).unwrap_or(rest.len())])
+                    .map(Glance::parse)
+                {
                     Ok(Ok(glance)) if types.contains(&glance.kind) => each(&glance),
                     _ => {}
                 }
@@ -132,7 +171,10 @@ impl Capture {
 
     /// What to say of a line that is not a record.
     pub fn damaged(&self, line: u64) -> String {
-        format!("{}, line {line}, is damaged. Restore or delete that line", self.path.display())
+        format!(
+            "{}, line {line}, is damaged. Restore or delete that line",
+            self.path.display()
+        )
     }
 
     /// [`Self::scan`], with each record whole.

@@ -22,11 +22,15 @@ impl Retractions {
 
     /// Takes in the record if it is a retraction, and says whether it is.
     pub fn note(&mut self, record: &Glance) -> bool {
-        let ("retract", Some(conn), Some(from), Some(offset)) = (record.kind, record.conn, record.from, record.offset)
+        let ("retract", Some(conn), Some(from), Some(offset)) =
+            (record.kind, record.conn, record.from, record.offset)
         else {
             return false;
         };
-        self.by_stream.entry((conn, from)).or_default().push((record.seq, offset));
+        self.by_stream
+            .entry((conn, from))
+            .or_default()
+            .push((record.seq, offset));
         true
     }
 
@@ -36,11 +40,18 @@ impl Retractions {
 
     #[inline]
     pub fn void(&self, record: &Glance) -> bool {
-        let place = || Some((self.by_stream.get(&(record.conn?, record.from?))?, record.offset?));
+        let place = || {
+            Some((
+                self.by_stream.get(&(record.conn?, record.from?))?,
+                record.offset?,
+            ))
+        };
         !self.is_empty()
             && record.is_packet()
             && place().is_some_and(|(all, offset)| {
-                all[all.partition_point(|&(seq, _)| seq < record.seq)..].iter().any(|&(_, from)| from <= offset)
+                all[all.partition_point(|&(seq, _)| seq < record.seq)..]
+                    .iter()
+                    .any(|&(_, from)| from <= offset)
             })
     }
 }

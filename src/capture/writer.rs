@@ -25,7 +25,11 @@ impl CaptureWriter {
         let file = files::create(path, Access::Owner, Existing::from_flag(force))?;
         os::claim(&file);
         let length = file.metadata()?.is_file().then_some(0);
-        let mut writer = Self { path: path.to_owned(), file, length };
+        let mut writer = Self {
+            path: path.to_owned(),
+            file,
+            length,
+        };
         writer.append(format!("{}\n", serde_json::to_string(header)?).as_bytes())?;
         Ok(writer)
     }
@@ -36,14 +40,20 @@ impl CaptureWriter {
 
     pub fn append(&mut self, lines: &[u8]) -> Result<()> {
         self.check_length()?;
-        self.file.write_all(lines).with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.file
+            .write_all(lines)
+            .with_context(|| format!("cannot write {}", self.path.display()))?;
         self.length = self.length.map(|length| length + lines.len() as u64);
         Ok(())
     }
 
     fn check_length(&self) -> Result<()> {
         if let Some(length) = self.length {
-            ensure!(self.file.metadata()?.len() == length, "another program has written over {}", self.path.display());
+            ensure!(
+                self.file.metadata()?.len() == length,
+                "another program has written over {}",
+                self.path.display()
+            );
         }
         Ok(())
     }
@@ -65,7 +75,9 @@ impl CaptureWriter {
             _ => self.path.with_file_name(format!("{stem}-{nth}.jsonl")),
         });
         self.file.rewind()?;
-        files::write(&path, Access::Owner, Existing::Refuse, |copy| Ok(io::copy(&mut self.file, copy)?))?;
+        files::write(&path, Access::Owner, Existing::Refuse, |copy| {
+            Ok(io::copy(&mut self.file, copy)?)
+        })?;
         Ok(path)
     }
 }

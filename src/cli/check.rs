@@ -33,48 +33,98 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (capture, mut records, mut out) = (args.capture.map(Capture::open).transpose()?, Vec::new(), stdout());
-    if let Some(error) = args.client_error.as_deref().map(str::parse::<ClientError>).transpose()? {
+    let (capture, mut records, mut out) = (
+        args.capture.map(Capture::open).transpose()?,
+        Vec::new(),
+        stdout(),
+    );
+    if let Some(error) = args
+        .client_error
+        .as_deref()
+        .map(str::parse::<ClientError>)
+        .transpose()?
+    {
         records.push(match &capture {
             Some(capture) => error.locate(capture)?,
             None => {
-                let protocol = args.protocol.as_deref().map(client::load_protocol).transpose()?;
-                Record { seq: 0, time_us: 0, conn: None, body: Body::Finding(error.explain(protocol.as_deref())) }
+                let protocol = args
+                    .protocol
+                    .as_deref()
+                    .map(client::load_protocol)
+                    .transpose()?;
+                Record {
+                    seq: 0,
+                    time_us: 0,
+                    conn: None,
+                    body: Body::Finding(error.explain(protocol.as_deref())),
+                }
             }
         });
     }
     records.extend(capture.as_ref().map(check).transpose()?.unwrap_or_default());
     let mut totals = [0; 3];
     for record in &records {
-        let Body::Finding(finding) = &record.body else { continue };
+        let Body::Finding(finding) = &record.body else {
+            continue;
+        };
         totals[finding.severity as usize] += 1;
-        if args.json { writeln!(out, "{}", serde_json::to_string(record)?)? } else { print(&mut out, record, finding)? }
+        if args.json {
+            writeln!(out, "{}", serde_json::to_string(record)?)?
+        } else {
+            print(&mut out, record, finding)?
+        }
     }
     let [errors, warnings, notes] = totals;
     if !args.json && records.is_empty() {
         writeln!(out, "Nothing is wrong.")?;
     } else if !args.json {
-        writeln!(out, "{}, {}, {}.", count(errors, "error"), count(warnings, "warning"), count(notes, "note"))?;
+        writeln!(
+            out,
+            "{}, {}, {}.",
+            count(errors, "error"),
+            count(warnings, "warning"),
+            count(notes, "note")
+        )?;
     }
     out.flush()?;
     capture.iter().for_each(warn_if_torn);
-    Ok(if totals[Severity::Error as usize] > 0 { Outcome::Found } else { Outcome::Success })
+    Ok(if totals[Severity::Error as usize] > 0 {
+        Outcome::Found
+    } else {
+        Outcome::Success
+    })
 }
 
 fn print(out: &mut impl Write, record: &Record, finding: &Finding) -> Result<()> {
     writeln!(out, "{}", record.body.summary())?;
     let place = [
         record.conn.map(|conn| format!("connection {conn}")),
-        finding.from.zip(finding.offset).map(|(from, offset)| format!("the {from}'s offset {offset}")),
+        finding
+            .from
+            .zip(finding.offset)
+            .map(|(from, offset)| format!("the {from}'s offset {offset}")),
         (record.seq > 0).then(|| format!("record {} at {}", record.seq, clock(record.time_us))),
     ];
     let place = place.into_iter().flatten().collect::<Vec<_>>().join(", ");
     if !place.is_empty() {
         writeln!(out, "  Where: {place}")?;
     }
-    finding.evidence.iter().try_for_each(|line| writeln!(out, "  - {}", printable(line)))?;
-    for (nth, line) in finding.next_step.iter().flat_map(|step| step.lines()).enumerate() {
-        writeln!(out, "  {:6}{}", if nth == 0 { "Next:" } else { "" }, printable(line))?;
+    finding
+        .evidence
+        .iter()
+        .try_for_each(|line| writeln!(out, "  - {}", printable(line)))?;
+    for (nth, line) in finding
+        .next_step
+        .iter()
+        .flat_map(|step| step.lines())
+        .enumerate()
+    {
+        writeln!(
+            out,
+            "  {:6}{}",
+            if nth == 0 { "Next:" } else { "" },
+            printable(line)
+        )?;
     }
     Ok(writeln!(out)?)
 }

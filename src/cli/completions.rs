@@ -7,7 +7,9 @@ use super::{Cli, Outcome, stdout};
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  runetap completions bash > ~/.local/share/bash-completion/completions/runetap")]
+#[command(
+    after_help = "Example:\n  runetap completions bash > ~/.local/share/bash-completion/completions/runetap"
+)]
 pub struct Args {
     #[arg(ignore_case = true)]
     shell: clap_complete::Shell,

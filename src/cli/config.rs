@@ -44,34 +44,58 @@ impl Config {
     /// The file that `--config` names, or the nearest one.
     pub fn find() -> Result<Self> {
         let words: Vec<_> = env::args_os().collect();
-        let named = words.iter().enumerate().find_map(|(at, word)| match word.to_str()?.strip_prefix("--config")? {
-            "" => words.get(at + 1).map(PathBuf::from),
-            rest => rest.strip_prefix('=').map(PathBuf::from),
+        let named = words.iter().enumerate().find_map(|(at, word)| {
+            match word.to_str()?.strip_prefix("--config")? {
+                "" => words.get(at + 1).map(PathBuf::from),
+                rest => rest.strip_prefix('=').map(PathBuf::from),
+            }
         });
         let nearest = || {
-            let depth = env::current_dir().ok()?.ancestors().position(|folder| folder.join(FILE_NAME).is_file())?;
-            Some(std::iter::repeat_n("..", depth).chain([FILE_NAME]).collect())
+            let depth = env::current_dir()
+                .ok()?
+                .ancestors()
+                .position(|folder| folder.join(FILE_NAME).is_file())?;
+            Some(
+                std::iter::repeat_n("..", depth)
+                    .chain([FILE_NAME])
+                    .collect(),
+            )
         };
-        named.or_else(nearest).map_or_else(|| Ok(Self::default()), |path| Self::read(&path))
+        named
+            .or_else(nearest)
+            .map_or_else(|| Ok(Self::default()), |path| Self::read(&path))
     }
 
     fn read(path: &Path) -> Result<Self> {
         let text = files::read_text(path)?;
         let hint = "Put text in quotes, and a Windows path in single quotes";
-        let table = files::parse_toml(&text).map_err(|why| anyhow!("{}, {why}. {hint}", path.display()))?;
-        let mut config = Self { folder: path.parent().unwrap_or(Path::new("")).to_owned(), values: BTreeMap::new() };
+        let table =
+            files::parse_toml(&text).map_err(|why| anyhow!("{}, {why}. {hint}", path.display()))?;
+        let mut config = Self {
+            folder: path.parent().unwrap_or(Path::new("")).to_owned(),
+            values: BTreeMap::new(),
+        };
         for (key, value) in table {
             let spelled = key.trim().to_lowercase().replace('_', "-");
             let Some(&(name, is_path)) = OPTIONS.iter().find(|(name, _)| *name == spelled) else {
                 let names = OPTIONS.map(|(name, _)| name);
                 let (path, hint) = (path.display(), did_you_mean(&spelled, names));
-                bail!("{path}: `{key}` is not an option.{hint} The file takes {}", names.join(", "));
+                bail!(
+                    "{path}: `{key}` is not an option.{hint} The file takes {}",
+                    names.join(", ")
+                );
             };
             let items = value.as_array().cloned().unwrap_or_else(|| vec![value]);
             let word = |item: &Value| {
-                let word = item.as_str().map_or_else(|| item.to_string(), |text| text.trim().to_owned());
+                let word = item
+                    .as_str()
+                    .map_or_else(|| item.to_string(), |text| text.trim().to_owned());
                 let beside = config.folder.join(&word);
-                if is_path || name == "protocol" && beside.exists() { beside.display().to_string() } else { word }
+                if is_path || name == "protocol" && beside.exists() {
+                    beside.display().to_string()
+                } else {
+                    word
+                }
             };
             let words = items.iter().map(word).collect();
             config.values.insert(name, words);
@@ -80,11 +104,16 @@ impl Config {
     }
 
     pub fn as_defaults(&self, command: Command) -> Result<Command> {
-        let with_default = |arg: clap::Arg| match arg.get_long().and_then(|name| self.values.get(name)) {
-            Some(words) => arg.required(false).default_values(words),
-            None => arg,
-        };
-        Ok(if self.values.is_empty() { command } else { command.mut_subcommands(|sub| sub.mut_args(with_default)) })
+        let with_default =
+            |arg: clap::Arg| match arg.get_long().and_then(|name| self.values.get(name)) {
+                Some(words) => arg.required(false).default_values(words),
+                None => arg,
+            };
+        Ok(if self.values.is_empty() {
+            command
+        } else {
+            command.mut_subcommands(|sub| sub.mut_args(with_default))
+        })
     }
 
     /// Where the proxy's key is kept unless a flag says otherwise.

@@ -35,7 +35,11 @@ pub struct Decoding {
 impl Decoding {
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = Settings {
-            protocol: self.protocol.as_deref().map(client::load_protocol).transpose()?,
+            protocol: self
+                .protocol
+                .as_deref()
+                .map(client::load_protocol)
+                .transpose()?,
             unknown: Unknown::from_flag(self.keep_unknown),
             ..Settings::default()
         };
@@ -47,7 +51,11 @@ impl Decoding {
             (settings.cache_era, settings.definitions) = (Some(home), definitions);
         }
         for path in &self.names {
-            let NamesFile { definitions, skipped, garbled } = NamesFile::read(path)?;
+            let NamesFile {
+                definitions,
+                skipped,
+                garbled,
+            } = NamesFile::read(path)?;
             settings.definitions.merge(definitions);
             if garbled > 0 {
                 let fix = "save it as \"CSV UTF-8\"";
@@ -57,10 +65,16 @@ impl Decoding {
                 ));
             }
             if !skipped.is_empty() {
-                let kinds: Vec<_> =
-                    skipped.iter().map(|(kind, count)| format!("{} ({count})", printable(kind))).collect();
+                let kinds: Vec<_> = skipped
+                    .iter()
+                    .map(|(kind, count)| format!("{} ({count})", printable(kind)))
+                    .collect();
                 let used = "only those of variables, items, NPCs, locs and interfaces are used";
-                note(format_args!("warning: {}: left out the names of {}; {used}", path.display(), kinds.join(", ")));
+                note(format_args!(
+                    "warning: {}: left out the names of {}; {used}",
+                    path.display(),
+                    kinds.join(", ")
+                ));
             }
         }
         Ok(settings)

@@ -26,18 +26,37 @@ pub struct Args {
 
 pub fn run(args: Args, config: &Config) -> Result<Outcome> {
     let headless = args.live.is_headless();
-    let server = Server::start(Key::generate(USUAL_BITS)?, if headless { HEADLESS_TICK } else { TICK }, args.fault)?;
+    let server = Server::start(
+        Key::generate(USUAL_BITS)?,
+        if headless { HEADLESS_TICK } else { TICK },
+        args.fault,
+    )?;
     let proxy_key = Key::generate(USUAL_BITS)?;
-    let listeners = Route::listen(vec![Route::new("127.0.0.1:0", &server.address().to_string())?])?;
-    let key = if args.fault == Some(Fault::WrongKey) { Key::generate(USUAL_BITS)? } else { proxy_key.public() };
-    let client = Client { address: listeners[0].route.listen, key };
+    let listeners = Route::listen(vec![Route::new(
+        "127.0.0.1:0",
+        &server.address().to_string(),
+    )?])?;
+    let key = if args.fault == Some(Fault::WrongKey) {
+        Key::generate(USUAL_BITS)?
+    } else {
+        proxy_key.public()
+    };
+    let client = Client {
+        address: listeners[0].route.listen,
+        key,
+    };
     let welcome = format!(
         "A demo client plays through the proxy at {} to a demo server at {}.",
         client.address,
         server.address()
     );
 
-    let running = args.live.start("demo", listeners, demo::settings(&proxy_key, &server), config)?;
+    let running = args.live.start(
+        "demo",
+        listeners,
+        demo::settings(&proxy_key, &server),
+        config,
+    )?;
     let proxy = running.proxy.stopper();
     let story = std::thread::spawn(move || {
         let played = client.play(if headless { 1 } else { usize::MAX });

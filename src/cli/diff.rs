@@ -58,9 +58,21 @@ pub struct Comparing {
 
 impl Comparing {
     pub fn options(&self) -> Result<DiffOptions> {
-        let catalog = self.cache.as_ref().map(Store::open).transpose()?.map(|store| Arc::new(Catalog::new(store)));
+        let catalog = self
+            .cache
+            .as_ref()
+            .map(Store::open)
+            .transpose()?
+            .map(|store| Arc::new(Catalog::new(store)));
         let (ignore, rules) = (self.ignore.clone(), self.rules.clone());
-        Ok(DiffOptions { all: self.all, ignore, rules, catalog, limit: self.limit, learn: self.write_rules })
+        Ok(DiffOptions {
+            all: self.all,
+            ignore,
+            rules,
+            catalog,
+            limit: self.limit,
+            learn: self.write_rules,
+        })
     }
 }
 
@@ -70,21 +82,52 @@ pub fn write_rules(diff: &Diff, capture: &Path, force: bool) -> Result<String> {
         return Ok("There are no rules to write.".into());
     }
     let path = rules_path(capture);
-    ensure!(force || !path.exists(), "{} exists already; pass --force to add the new rules to it", path.display());
+    ensure!(
+        force || !path.exists(),
+        "{} exists already; pass --force to add the new rules to it",
+        path.display()
+    );
     diff.write_rules(&path, force)?;
-    let rules: String = diff.rules.iter().map(|rule| format!("\n  {}", printable(rule))).collect();
-    Ok(format!("Wrote {} to {}:{rules}", count(diff.rules.len(), "rule"), printable(&path.display().to_string())))
+    let rules: String = diff
+        .rules
+        .iter()
+        .map(|rule| format!("\n  {}", printable(rule)))
+        .collect();
+    Ok(format!(
+        "Wrote {} to {}:{rules}",
+        count(diff.rules.len(), "rule"),
+        printable(&path.display().to_string())
+    ))
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (a, b, options) = (Capture::open(&args.a)?, Capture::open(&args.b)?, args.comparing.options()?);
+    let (a, b, options) = (
+        Capture::open(&args.a)?,
+        Capture::open(&args.b)?,
+        args.comparing.options()?,
+    );
     let (mut found, mut out) = (diff(&a, &b, &options)?, stdout());
     if args.comparing.write_rules {
         super::note(write_rules(&found, &args.a, args.force)?);
-        found = diff(&a, &b, &DiffOptions { learn: false, ..options })?;
+        found = diff(
+            &a,
+            &b,
+            &DiffOptions {
+                learn: false,
+                ..options
+            },
+        )?;
     }
-    if args.json { writeln!(out, "{}", serde_json::json!(found)) } else { writeln!(out, "{found}") }?;
+    if args.json {
+        writeln!(out, "{}", serde_json::json!(found))
+    } else {
+        writeln!(out, "{found}")
+    }?;
     out.flush()?;
     [a, b].iter().for_each(warn_if_torn);
-    Ok(if found.is_same() { Outcome::Success } else { Outcome::Found })
+    Ok(if found.is_same() {
+        Outcome::Success
+    } else {
+        Outcome::Found
+    })
 }

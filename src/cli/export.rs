@@ -54,15 +54,31 @@ pub fn run(args: Args) -> Result<Outcome> {
     let capture = Capture::open(&args.reading.capture)?;
     let span = if args.from.is_some() || args.to.is_some() {
         let marks = Marks::of(&capture)?;
-        let (from, to) = (args.from.as_deref().unwrap_or("0"), args.to.as_deref().unwrap_or("end"));
+        let (from, to) = (
+            args.from.as_deref().unwrap_or("0"),
+            args.to.as_deref().unwrap_or("end"),
+        );
         // A mark is the moment after its record.
-        let first = marks.resolve(from)?.saturating_add(from.trim().parse::<u64>().is_err().into());
-        ensure!(first <= marks.resolve(to)?, "--from {from} is not before --to {to}");
+        let first = marks
+            .resolve(from)?
+            .saturating_add(from.trim().parse::<u64>().is_err().into());
+        ensure!(
+            first <= marks.resolve(to)?,
+            "--from {from} is not before --to {to}"
+        );
         Some(first..=marks.resolve(to)?)
     } else {
         None
     };
-    let Args { filter, keep_unknown, own_name: own_names, keep_js5, format: shape, force, .. } = args;
+    let Args {
+        filter,
+        keep_unknown,
+        own_name: own_names,
+        keep_js5,
+        format: shape,
+        force,
+        ..
+    } = args;
     let options = ExportOptions {
         filter,
         span,
@@ -92,12 +108,20 @@ pub fn from_tui(catalog: Option<Arc<Catalog>>) -> tui::Export {
         };
         let path = capture.path();
         let stem = path.file_stem().unwrap_or_default().display();
-        let output = files::next_free(|nth| path.with_file_name(format!("{stem}-export-{nth}.jsonl")));
+        let output =
+            files::next_free(|nth| path.with_file_name(format!("{stem}-export-{nth}.jsonl")));
         let listing = output.with_extension("txt");
         files::check_output(&listing, Existing::Refuse)?;
-        let options = ExportOptions { filter, span, catalog: catalog.clone(), ..ExportOptions::default() };
+        let options = ExportOptions {
+            filter,
+            span,
+            catalog: catalog.clone(),
+            ..ExportOptions::default()
+        };
         let exported = export(capture, &output, &options)?;
-        files::write(&listing, Access::Owner, Existing::Refuse, |file| Ok(writeln!(file, "{exported}")?))?;
+        files::write(&listing, Access::Owner, Existing::Refuse, |file| {
+            Ok(writeln!(file, "{exported}")?)
+        })?;
         Ok(output)
     })
 }

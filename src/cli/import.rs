@@ -37,18 +37,41 @@ pub struct Args {
 pub fn run(args: Args, config: &Config) -> Result<Outcome> {
     let mut settings = args.decoding.settings()?;
     // Nothing is swapped here, so the proxy's key is just one more that may open a login.
-    settings.keys.server.extend(keygen::existing_proxy_key(args.proxy_key.as_deref(), config)?);
+    settings.keys.server.extend(keygen::existing_proxy_key(
+        args.proxy_key.as_deref(),
+        config,
+    )?);
     let size = args.file.metadata().map_or(0, |found| found.len());
-    let bar = if size >= LONG_WORK_BYTES { ProgressBar::new(size) } else { ProgressBar::hidden() };
-    bar.set_style(ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}, {eta} left")?);
-    let imported = import(&args.file, &args.output, settings, args.force, &|read| bar.set_position(read));
+    let bar = if size >= LONG_WORK_BYTES {
+        ProgressBar::new(size)
+    } else {
+        ProgressBar::hidden()
+    };
+    bar.set_style(ProgressStyle::with_template(
+        "{bar:40} {bytes}/{total_bytes}, {eta} left",
+    )?);
+    let imported = import(&args.file, &args.output, settings, args.force, &|read| {
+        bar.set_position(read)
+    });
     bar.finish_and_clear();
     let (imported, mut out) = (imported?, stdout());
-    imported.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
-    imported.findings.iter().try_for_each(|record| printer::write_event(&mut out, record))?;
-    let (records, connections, output) =
-        (count(imported.records, "record"), count(imported.connections, "connection"), args.output.display());
-    writeln!(out, "Wrote {records} of {connections} to {output}. Next: runetap view {output}")?;
+    imported
+        .warnings
+        .iter()
+        .for_each(|warning| note(format_args!("warning: {warning}")));
+    imported
+        .findings
+        .iter()
+        .try_for_each(|record| printer::write_event(&mut out, record))?;
+    let (records, connections, output) = (
+        count(imported.records, "record"),
+        count(imported.connections, "connection"),
+        args.output.display(),
+    );
+    writeln!(
+        out,
+        "Wrote {records} of {connections} to {output}. Next: runetap view {output}"
+    )?;
     out.flush()?;
     if args.decoding.keep_unknown {
         note(format_args!("{output}: {KEEPS_UNKNOWN}"));

@@ -35,13 +35,21 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
         KeyFile::load(&path)?.private_key()?.public()
     } else {
         let choices = "pass --show to print its public half, or --force to replace it";
-        ensure!(args.force || !path.exists(), "{} exists already; {choices}", path.display());
+        ensure!(
+            args.force || !path.exists(),
+            "{} exists already; {choices}",
+            path.display()
+        );
         let key = Key::generate_with_exponent(args.bits, args.exponent.clone())?;
         key.save_pair(&folder, args.force)?;
         key
     };
 
-    let (path, modulus, exponent) = (path.display(), key.modulus(), key.public_exponent().unwrap_or(&args.exponent));
+    let (path, modulus, exponent) = (
+        path.display(),
+        key.modulus(),
+        key.public_exponent().unwrap_or(&args.exponent),
+    );
     let mut out = stdout();
     writeln!(
         out,
@@ -67,16 +75,23 @@ If you have the server's private key, pass that to `runetap proxy --server-key`,
 pub fn proxy_key(named: Option<&Path>, config: &Config, bits: usize) -> Result<Key> {
     let default = config.keys_folder().join(PROXY_KEY_FILE);
     if named.is_some() || default.exists() {
-        return KeyFile::load(named.unwrap_or(&default))?.private_key().cloned();
+        return KeyFile::load(named.unwrap_or(&default))?
+            .private_key()
+            .cloned();
     }
     let key = Key::generate(bits)?;
     let path = key.save_pair(&config.keys_folder(), false)?;
-    note(format_args!("Made the proxy's key, of {bits} bits, in {}.", path.display()));
+    note(format_args!(
+        "Made the proxy's key, of {bits} bits, in {}.",
+        path.display()
+    ));
     Ok(key)
 }
 
 /// The named key, or the default one if it has been made.
 pub fn existing_proxy_key(named: Option<&Path>, config: &Config) -> Result<Option<Key>> {
     let exists = named.is_some() || config.keys_folder().join(PROXY_KEY_FILE).exists();
-    exists.then(|| proxy_key(named, config, USUAL_BITS)).transpose()
+    exists
+        .then(|| proxy_key(named, config, USUAL_BITS))
+        .transpose()
 }

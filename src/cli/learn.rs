@@ -15,7 +15,9 @@ use crate::wire::text::printable;
 
 /// Work out the sizes of unknown opcodes from captures, and write them as a revision file
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  runetap protocol learn monday.jsonl tuesday.jsonl --output mine.toml")]
+#[command(
+    after_help = "Example:\n  runetap protocol learn monday.jsonl tuesday.jsonl --output mine.toml"
+)]
 pub struct Args {
     #[arg(required = true, value_name = "CAPTURE")]
     captures: Vec<PathBuf>,
@@ -31,42 +33,92 @@ pub struct Args {
 }
 
 pub fn run(args: Args, out: &mut impl Write) -> Result<()> {
-    let captures = args.captures.iter().map(Capture::open).collect::<Result<Vec<_>>>()?;
-    let learned = learn(&captures, args.protocol.as_deref().map(client::load_protocol).transpose()?)?;
+    let captures = args
+        .captures
+        .iter()
+        .map(Capture::open)
+        .collect::<Result<Vec<_>>>()?;
+    let learned = learn(
+        &captures,
+        args.protocol
+            .as_deref()
+            .map(client::load_protocol)
+            .transpose()?,
+    )?;
     captures.iter().for_each(super::warn_if_torn);
     let text = revision_file(&learned)?;
     match &args.output {
-        Some(path) => files::write(path, Access::Anyone, Existing::from_flag(args.force), |file| {
-            Ok(file.write_all(text.as_bytes())?)
-        })?,
+        Some(path) => files::write(
+            path,
+            Access::Anyone,
+            Existing::from_flag(args.force),
+            |file| Ok(file.write_all(text.as_bytes())?),
+        )?,
         None => out.write_all(text.as_bytes())?,
     }
-    let found = learned.sizes.keys().filter(|&&(from, opcode)| learned.settled(from, opcode).is_some()).count();
-    note(format_args!("Learned {} that {} lacks.", count(found, "size"), printable(&learned.revision.name)));
+    let found = learned
+        .sizes
+        .keys()
+        .filter(|&&(from, opcode)| learned.settled(from, opcode).is_some())
+        .count();
+    note(format_args!(
+        "Learned {} that {} lacks.",
+        count(found, "size"),
+        printable(&learned.revision.name)
+    ));
     if found < learned.sizes.len() {
         let unsettled = count(learned.sizes.len() - found, "opcode");
-        note(format_args!("  Left as comments: {unsettled}. More captures may settle them."));
+        note(format_args!(
+            "  Left as comments: {unsettled}. More captures may settle them."
+        ));
     }
-    if captures.iter().any(|capture| !capture.header().keep_unknown) {
-        note(format_args!("  To learn sizes of the client's packets too, record with --keep-unknown."));
+    if captures
+        .iter()
+        .any(|capture| !capture.header().keep_unknown)
+    {
+        note(format_args!(
+            "  To learn sizes of the client's packets too, record with --keep-unknown."
+        ));
     }
-    learned.open.values().for_each(|message| note(format_args!("  Too little to go on: {}", printable(message))));
+    learned.open.values().for_each(|message| {
+        note(format_args!(
+            "  Too little to go on: {}",
+            printable(message)
+        ))
+    });
     if let Some(path) = &args.output {
-        note(format_args!("Wrote {0}. Next: runetap import CAPTURE --output NEW --protocol {0}", path.display()));
+        note(format_args!(
+            "Wrote {0}. Next: runetap import CAPTURE --output NEW --protocol {0}",
+            path.display()
+        ));
     }
     Ok(())
 }
 
 /// It extends a built-in revision. Any other is written out in full, since a capture does not say where its file is.
-fn revision_file(Learned { revision, sizes, doubts, .. }: &Learned) -> Result<String> {
-    let builtin = Protocol::builtin(&revision.name).is_ok_and(|it| it.resolved_text() == revision.resolved_text());
-    let mut text =
-        if builtin { format!("extends = \"{}\"\n", revision.name) } else { revision.resolved_text().to_owned() };
+fn revision_file(
+    Learned {
+        revision,
+        sizes,
+        doubts,
+        ..
+    }: &Learned,
+) -> Result<String> {
+    let builtin = Protocol::builtin(&revision.name)
+        .is_ok_and(|it| it.resolved_text() == revision.resolved_text());
+    let mut text = if builtin {
+        format!("extends = \"{}\"\n", revision.name)
+    } else {
+        revision.resolved_text().to_owned()
+    };
     for side in [Side::Server, Side::Client] {
         let mut lines = String::new();
         for ((_, opcode), votes) in sizes.iter().filter(|((from, _), _)| *from == side) {
-            let tally: Vec<_> =
-                votes.0.iter().map(|(size, &packets)| format!("{size} in {}", count(packets, "packet"))).collect();
+            let tally: Vec<_> = votes
+                .0
+                .iter()
+                .map(|(size, &packets)| format!("{size} in {}", count(packets, "packet")))
+                .collect();
             let tally = tally.join(", ");
             let Some((size, _)) = votes.agreed() else {
                 lines += &format!("# {opcode}: the captures disagree: {tally}\n");
@@ -75,9 +127,15 @@ fn revision_file(Learned { revision, sizes, doubts, .. }: &Learned) -> Result<St
             let entry = format!("{opcode} = {{ size = {size}, inferred = true }}  # {tally}");
             lines += &match doubts.get(&(side, *opcode)) {
                 None => format!("{entry}\n"),
-                Some(Doubt::NoWitness) => format!("# {entry}, but too few known packets are next to it\n"),
-                Some(Doubt::AlsoFits(other)) => format!("# {entry}, but size = {other} fits just as well\n"),
-                Some(Doubt::Contradicted) => format!("# {entry}, but a packet of another size is borne out too\n"),
+                Some(Doubt::NoWitness) => {
+                    format!("# {entry}, but too few known packets are next to it\n")
+                }
+                Some(Doubt::AlsoFits(other)) => {
+                    format!("# {entry}, but size = {other} fits just as well\n")
+                }
+                Some(Doubt::Contradicted) => {
+                    format!("# {entry}, but a packet of another size is borne out too\n")
+                }
             };
         }
         let heading = format!("\n[{side}]\n");

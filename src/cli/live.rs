@@ -57,14 +57,33 @@ impl Live {
         let now = jiff::ZonedDateTime::now();
         let capture = self.capture.clone().unwrap_or_else(|| {
             let stem = format!("{source}-{}", now.strftime("%Y-%m-%d-%H%M%S"));
-            let name = |nth| if nth == 1 { format!("{stem}.jsonl") } else { format!("{stem}-{nth}.jsonl") };
+            let name = |nth| {
+                if nth == 1 {
+                    format!("{stem}.jsonl")
+                } else {
+                    format!("{stem}-{nth}.jsonl")
+                }
+            };
             files::next_free(|nth| config.captures_folder().join(name(nth)))
         });
         let keep_unknown = settings.unknown == Unknown::Keep;
-        let header = Header { keep_unknown, ..Header::new(source, now.timestamp().as_microsecond().try_into().ok()) };
-        let (proxy, notices) =
-            Proxy::start(listeners, settings, CaptureWriter::create(&capture, &header, self.force)?, true)?;
-        Ok(Running { proxy, capture, notices, headless: self.is_headless(), keeps_unknown: keep_unknown })
+        let header = Header {
+            keep_unknown,
+            ..Header::new(source, now.timestamp().as_microsecond().try_into().ok())
+        };
+        let (proxy, notices) = Proxy::start(
+            listeners,
+            settings,
+            CaptureWriter::create(&capture, &header, self.force)?,
+            true,
+        )?;
+        Ok(Running {
+            proxy,
+            capture,
+            notices,
+            headless: self.is_headless(),
+            keeps_unknown: keep_unknown,
+        })
     }
 }
 
@@ -76,20 +95,34 @@ impl Running {
         if !self.headless {
             match show_tui(&welcome, &self.capture, &mut notices, decoding) {
                 Ok(()) => notices = None,
-                Err(error) => printer.note(format!("{}\nThe proxy goes on without the TUI.", in_words(&error))),
+                Err(error) => printer.note(format!(
+                    "{}\nThe proxy goes on without the TUI.",
+                    in_words(&error)
+                )),
             }
         }
         if let Some(notices) = notices {
-            printer.print(format!("{}\nRecording to {}. Ctrl-C stops.\n", welcome.join("\n"), self.capture.display()));
+            printer.print(format!(
+                "{}\nRecording to {}. Ctrl-C stops.\n",
+                welcome.join("\n"),
+                self.capture.display()
+            ));
             if self.keeps_unknown {
                 printer.note(KEEPS_UNKNOWN.into());
             }
-            notices.into_iter().for_each(|notice| printer.notice(notice));
+            notices
+                .into_iter()
+                .for_each(|notice| printer.notice(notice));
         }
         let (last_words, outcome) = match self.proxy.finish() {
-            Ok(it) => {
-                (format!("Wrote {} records. Next: runetap view {}", it.records, it.path.display()), Outcome::Success)
-            }
+            Ok(it) => (
+                format!(
+                    "Wrote {} records. Next: runetap view {}",
+                    it.records,
+                    it.path.display()
+                ),
+                Outcome::Success,
+            ),
             Err(error) => (in_words(&error), Outcome::Failed),
         };
         printer.finish(last_words);
@@ -104,8 +137,13 @@ fn show_tui(
     from_proxy: &mut Option<Receiver<Notice>>,
     decoding: Option<Decoding>,
 ) -> Result<()> {
-    let cache = decoding.as_ref().and_then(|decoding| decoding.cache.as_ref());
-    let catalog = cache.map(Store::open).transpose()?.map(|store| Arc::new(Catalog::new(store)));
+    let cache = decoding
+        .as_ref()
+        .and_then(|decoding| decoding.cache.as_ref());
+    let catalog = cache
+        .map(Store::open)
+        .transpose()?
+        .map(|store| Arc::new(Catalog::new(store)));
     let (to_screen, notices) = channel();
     let (given_back, rest) = sync_channel(MAX_UNREAD_LINES);
     let taken = from_proxy.replace(rest);
@@ -123,10 +161,14 @@ fn show_tui(
     });
     let options = tui::Options {
         capture: capture.to_owned(),
-        live: Some(tui::Live { welcome: welcome.to_vec(), notices }),
+        live: Some(tui::Live {
+            welcome: welcome.to_vec(),
+            notices,
+        }),
         redecode: decoding.map(view::redecode),
         export: Some(super::export::from_tui(catalog.clone())),
         catalog,
     };
-    catch_unwind(AssertUnwindSafe(|| tui::run(options))).unwrap_or_else(|_| Err(anyhow!("the TUI has failed")))
+    catch_unwind(AssertUnwindSafe(|| tui::run(options)))
+        .unwrap_or_else(|_| Err(anyhow!("the TUI has failed")))
 }

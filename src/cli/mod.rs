@@ -101,7 +101,10 @@ pub fn main() -> ExitCode {
 }
 
 fn in_words(error: &anyhow::Error) -> String {
-    let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+    let lines: Vec<_> = format!("{error:#}")
+        .lines()
+        .map(|line| printable(line).into_owned())
+        .collect();
     format!("error: {}", lines.join("\n"))
 }
 
@@ -109,7 +112,10 @@ fn run() -> Result<Outcome> {
     let config = Config::find()?;
     let cli = Cli::from_arg_matches(&config.as_defaults(Cli::command())?.get_matches())?;
     // These three end by themselves on a signal.
-    if !matches!(cli.command, Command::Demo(_) | Command::Proxy(_) | Command::View(_)) {
+    if !matches!(
+        cli.command,
+        Command::Demo(_) | Command::Proxy(_) | Command::View(_)
+    ) {
         os::before_interruption(files::remove_drafts)?;
     }
     match cli.command {
@@ -135,12 +141,18 @@ fn run() -> Result<Outcome> {
 /// Call it after the passes over a capture.
 fn warn_if_torn(capture: &Capture) {
     if capture.is_torn() {
-        note(format_args!("warning: the last line of {} is cut short, and was skipped", capture.path().display()));
+        note(format_args!(
+            "warning: the last line of {} is cut short, and was skipped",
+            capture.path().display()
+        ));
     }
 }
 
 fn warn_if_unknown_is_kept(capture: &Capture) {
     if capture.header().keep_unknown {
-        note(format_args!("{}: {KEEPS_UNKNOWN}", capture.path().display()));
+        note(format_args!(
+            "{}: {KEEPS_UNKNOWN}",
+            capture.path().display()
+        ));
     }
 }

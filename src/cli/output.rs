@@ -11,7 +11,13 @@ pub struct Stdout {
 
 /// Write to this, not with `println!`, which panics on a closed pipe. Flush it at the end.
 pub fn stdout() -> BufWriter<Stdout> {
-    BufWriter::with_capacity(64 << 10, Stdout { inner: io::stdout().lock(), is_closed: false })
+    BufWriter::with_capacity(
+        64 << 10,
+        Stdout {
+            inner: io::stdout().lock(),
+            is_closed: false,
+        },
+    )
 }
 
 impl Stdout {
@@ -19,7 +25,11 @@ impl Stdout {
         self.is_closed
     }
 
-    fn unless_closed<T>(&mut self, if_closed: T, step: impl FnOnce(&mut StdoutLock) -> io::Result<T>) -> io::Result<T> {
+    fn unless_closed<T>(
+        &mut self,
+        if_closed: T,
+        step: impl FnOnce(&mut StdoutLock) -> io::Result<T>,
+    ) -> io::Result<T> {
         if !self.is_closed {
             match step(&mut self.inner) {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => self.is_closed = true,

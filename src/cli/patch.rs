@@ -37,21 +37,46 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
     files::refuse_same(&args.client, &args.output)?;
     let server = KeyFile::load(&args.server_key)?;
     // A client that takes the server's key may have no room for a longer one.
-    let bits = if server.keys()[0].bits() <= OLD_CLIENT_BITS { OLD_CLIENT_BITS } else { USUAL_BITS };
+    let bits = if server.keys()[0].bits() <= OLD_CLIENT_BITS {
+        OLD_CLIENT_BITS
+    } else {
+        USUAL_BITS
+    };
     let proxy = keygen::proxy_key(args.proxy_key.as_deref(), config, bits)?;
-    let patched = files::write(&args.output, Access::Anyone, Existing::from_flag(args.force), |file| {
-        client::patch(&args.client, &server, &proxy, &args.host, file)
-    })?;
+    let patched = files::write(
+        &args.output,
+        Access::Anyone,
+        Existing::from_flag(args.force),
+        |file| client::patch(&args.client, &server, &proxy, &args.host, file),
+    )?;
 
     let mut out = stdout();
-    writeln!(out, "The client held the modulus of the {}.", patched.server_key)?;
+    writeln!(
+        out,
+        "The client held the modulus of the {}.",
+        patched.server_key
+    )?;
     for change in &patched.changes {
         writeln!(out, "  {change}")?;
     }
-    let proxy_key = args.proxy_key.map(|path| format!(" --proxy-key {}", path.display())).unwrap_or_default();
-    writeln!(out, "Wrote {}. Point it at the proxy, and run:", args.output.display())?;
-    writeln!(out, "  runetap proxy --upstream HOST:PORT --server-key {}{proxy_key}", args.server_key.display())?;
+    let proxy_key = args
+        .proxy_key
+        .map(|path| format!(" --proxy-key {}", path.display()))
+        .unwrap_or_default();
+    writeln!(
+        out,
+        "Wrote {}. Point it at the proxy, and run:",
+        args.output.display()
+    )?;
+    writeln!(
+        out,
+        "  runetap proxy --upstream HOST:PORT --server-key {}{proxy_key}",
+        args.server_key.display()
+    )?;
     out.flush()?;
-    patched.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    patched
+        .warnings
+        .iter()
+        .for_each(|warning| note(format_args!("warning: {warning}")));
     Ok(Outcome::Success)
 }

@@ -79,9 +79,19 @@ fn in_background(work: impl FnOnce() + Send + 'static) -> Receiver<()> {
 }
 
 pub fn write_event(out: &mut impl Write, record: &Record) -> io::Result<()> {
-    let conn = record.conn.map(|conn| format!("#{conn}")).unwrap_or_default();
-    writeln!(out, "{} {conn:<4} {}", clock(record.time_us), record.body.summary())?;
-    let Body::Finding(finding) = &record.body else { return Ok(()) };
+    let conn = record
+        .conn
+        .map(|conn| format!("#{conn}"))
+        .unwrap_or_default();
+    writeln!(
+        out,
+        "{} {conn:<4} {}",
+        clock(record.time_us),
+        record.body.summary()
+    )?;
+    let Body::Finding(finding) = &record.body else {
+        return Ok(());
+    };
     finding
         .evidence
         .iter()

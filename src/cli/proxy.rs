@@ -37,14 +37,23 @@ pub struct Args {
 }
 
 pub fn run(args: Args, config: &Config) -> Result<Outcome> {
-    let direct = args.upstream.iter().map(|upstream| Route::new(&args.listen, upstream));
-    let routes = direct.chain(args.route.iter().map(|route| Route::rewriting(route))).collect::<Result<Vec<_>>>()?;
-    ensure!(!routes.is_empty(), "name the server with --upstream HOST:PORT, or with `upstream` in runetap.toml");
+    let direct = args
+        .upstream
+        .iter()
+        .map(|upstream| Route::new(&args.listen, upstream));
+    let routes = direct
+        .chain(args.route.iter().map(|route| Route::rewriting(route)))
+        .collect::<Result<Vec<_>>>()?;
+    ensure!(
+        !routes.is_empty(),
+        "name the server with --upstream HOST:PORT, or with `upstream` in runetap.toml"
+    );
     let mut settings = args.decoding.settings()?;
     let listeners = Route::listen(routes)?;
 
     let (server, named) = (&settings.keys.server, args.proxy_key.as_deref());
-    let needs_own_key = args.resign_js5 || !server.is_empty() && !server.iter().any(Key::is_private);
+    let needs_own_key =
+        args.resign_js5 || !server.is_empty() && !server.iter().any(Key::is_private);
     let own = if needs_own_key {
         Some(keygen::proxy_key(named, config, USUAL_BITS)?)
     } else {
@@ -65,9 +74,15 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
     settings.resigns_js5 = args.resign_js5;
     settings.memory = dirs::cache_dir().map(|folder| folder.join("runetap").join("js5"));
 
-    let where_to = listeners
-        .iter()
-        .map(|listener| format!("Point a client at {} to reach {}.", listener.route.listen, listener.route.upstream()));
+    let where_to = listeners.iter().map(|listener| {
+        format!(
+            "Point a client at {} to reach {}.",
+            listener.route.listen,
+            listener.route.upstream()
+        )
+    });
     let welcome = where_to.chain([key_advice]).collect();
-    args.live.start("proxy", listeners, settings, config)?.watch(welcome, Some(args.decoding))
+    args.live
+        .start("proxy", listeners, settings, config)?
+        .watch(welcome, Some(args.decoding))
 }

@@ -22,7 +22,10 @@ pub struct Reading {
 
 impl Reading {
     pub fn catalog(&self) -> Result<Option<Arc<Catalog>>> {
-        self.cache.as_ref().map(|path| Ok(Arc::new(Catalog::new(Store::open(path)?)))).transpose()
+        self.cache
+            .as_ref()
+            .map(|path| Ok(Arc::new(Catalog::new(Store::open(path)?))))
+            .transpose()
     }
 
     /// It has read nothing of the capture yet.
@@ -33,7 +36,11 @@ impl Reading {
 
 /// Call it once all names have been looked up.
 pub fn warn_of_cache(glossary: &Glossary) {
-    for problem in glossary.catalog.iter().flat_map(|catalog| catalog.take_problems()) {
+    for problem in glossary
+        .catalog
+        .iter()
+        .flat_map(|catalog| catalog.take_problems())
+    {
         note(format_args!("warning: {}", printable(&problem)));
     }
 }

@@ -21,12 +21,14 @@ const MAX_SECONDS: f64 = 86_400.0;
 
 /// Play the client's side of captures to a server, and print what differs in the answers
 #[derive(clap::Args)]
-#[command(after_help = "The password comes from RUNETAP_PASSWORD, or a prompt. RUNETAP_JS5_TOKEN, \
+#[command(
+    after_help = "The password comes from RUNETAP_PASSWORD, or a prompt. RUNETAP_JS5_TOKEN, \
 RUNETAP_SITE_SETTINGS and RUNETAP_ONE_TIME_CODE give the other secrets of a login, for a server that checks them.
 
 Examples:
   runetap replay quest.jsonl --upstream 127.0.0.1:43595 --server-key server/rsa.pem --username 'test######'
-  runetap replay tests/fixtures --wait 60 --junit results.xml")]
+  runetap replay tests/fixtures --wait 60 --junit results.xml"
+)]
 pub struct Args {
     /// Exports or captures, or folders of them
     #[arg(required = true, value_name = "CAPTURE")]
@@ -69,8 +71,15 @@ pub struct Args {
 }
 
 fn seconds(text: &str) -> Result<Duration> {
-    let number = text.trim().trim_end_matches('s').parse().ok().filter(|it| (0.0..=MAX_SECONDS).contains(it));
-    number.map(Duration::from_secs_f64).with_context(|| format!("give a number of seconds from 0 to {MAX_SECONDS}"))
+    let number = text
+        .trim()
+        .trim_end_matches('s')
+        .parse()
+        .ok()
+        .filter(|it| (0.0..=MAX_SECONDS).contains(it));
+    number
+        .map(Duration::from_secs_f64)
+        .with_context(|| format!("give a number of seconds from 0 to {MAX_SECONDS}"))
 }
 
 impl Args {
@@ -78,23 +87,46 @@ impl Args {
         let plain = !self.username.trim().is_empty() && !self.username.contains(char::is_control);
         ensure!(plain, "--username needs a name, such as 'test######'");
         ensure!(!self.timeout.is_zero(), "--timeout must be more than 0");
-        let key =
-            self.server_key.as_ref().map(KeyFile::load).transpose()?.and_then(|file| file.keys().first().cloned());
-        let (protocol, diff) =
-            (self.protocol.as_deref().map(client::load_protocol).transpose()?, self.comparing.options()?);
-        let from_env =
-            |name: &str| Some((name.to_owned(), std::env::var(format!("RUNETAP_{}", name.to_uppercase())).ok()?));
+        let key = self
+            .server_key
+            .as_ref()
+            .map(KeyFile::load)
+            .transpose()?
+            .and_then(|file| file.keys().first().cloned());
+        let (protocol, diff) = (
+            self.protocol
+                .as_deref()
+                .map(client::load_protocol)
+                .transpose()?,
+            self.comparing.options()?,
+        );
+        let from_env = |name: &str| {
+            Some((
+                name.to_owned(),
+                std::env::var(format!("RUNETAP_{}", name.to_uppercase())).ok()?,
+            ))
+        };
         let mut secrets = Secrets(Secrets::FIELDS.into_iter().filter_map(from_env).collect());
         if !secrets.0.contains_key("password") {
             ensure!(
                 io::stdin().is_terminal(),
                 "set RUNETAP_PASSWORD, since there is no terminal to ask for the password"
             );
-            secrets.0.insert("password".into(), rpassword::prompt_password("Password: ")?);
+            secrets
+                .0
+                .insert("password".into(), rpassword::prompt_password("Password: ")?);
         }
         let (realtime, wait, timeout) = (self.realtime, self.wait, self.timeout);
         let options = ReplayOptions::new(&self.upstream, key, self.username.trim(), "");
-        Ok(ReplayOptions { secrets, protocol, realtime, wait, timeout, diff, ..options })
+        Ok(ReplayOptions {
+            secrets,
+            protocol,
+            realtime,
+            wait,
+            timeout,
+            diff,
+            ..options
+        })
     }
 
     /// Gives the verdict, a line about it, and the report.
@@ -104,32 +136,59 @@ impl Args {
         warn_if_torn(&fixture);
         if let Some(copy) = &self.capture {
             let mut recording = std::fs::File::open(replayed.recording.path())?;
-            files::write(copy, Access::Owner, Existing::from_flag(self.force), |file| {
-                Ok(io::copy(&mut recording, file)?)
-            })?;
+            files::write(
+                copy,
+                Access::Owner,
+                Existing::from_flag(self.force),
+                |file| Ok(io::copy(&mut recording, file)?),
+            )?;
         }
         let diff = &replayed.diff;
-        let ended = diff.differences.iter().all(|it| !matches!(it.kind, Kind::Refused | Kind::Stopped));
+        let ended = diff
+            .differences
+            .iter()
+            .all(|it| !matches!(it.kind, Kind::Refused | Kind::Stopped));
         let (passed, next) = match replayed.cannot_update() {
             _ if diff.new_findings > 0 && !self.update => (false, NEW_FINDINGS.into()),
-            _ if self.comparing.write_rules && ended => {
-                (diff.is_same() || !diff.rules.is_empty(), write_rules(diff, path, self.force)?)
-            }
+            _ if self.comparing.write_rules && ended => (
+                diff.is_same() || !diff.rules.is_empty(),
+                write_rules(diff, path, self.force)?,
+            ),
             _ if diff.is_same() => (true, String::new()),
             _ if !ended && !self.update => (false, String::new()),
             None if !ended => (false, String::new()),
             Some(why) if self.update => (false, format!("It was not updated, since {why}.")),
             None if self.update => (true, format!("Updated. {}", replayed.update(options)?)),
-            _ => (false, "If this is right, pass --update. If it varies by itself, pass --write-rules.".into()),
+            _ => (
+                false,
+                "If this is right, pass --update. If it varies by itself, pass --write-rules."
+                    .into(),
+            ),
         };
-        let verdict = if passed { Verdict::Passed } else { Verdict::Failed };
-        let first = diff.differences.first().and_then(|it| it.to_string().lines().next().map(str::to_owned));
-        Ok((verdict, first.unwrap_or_else(|| diff.summary()), format!("{diff}\n{next}").trim_end().to_owned()))
+        let verdict = if passed {
+            Verdict::Passed
+        } else {
+            Verdict::Failed
+        };
+        let first = diff
+            .differences
+            .first()
+            .and_then(|it| it.to_string().lines().next().map(str::to_owned));
+        Ok((
+            verdict,
+            first.unwrap_or_else(|| diff.summary()),
+            format!("{diff}\n{next}").trim_end().to_owned(),
+        ))
     }
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let paths = args.fixtures.iter().map(|path| fixtures_in(path)).collect::<Result<Vec<_>>>()?.concat();
+    let paths = args
+        .fixtures
+        .iter()
+        .map(|path| fixtures_in(path))
+        .collect::<Result<Vec<_>>>()?
+        .concat();
     ensure!(
         !paths.is_empty(),
         "there is no .jsonl file in {}. Make one with `runetap export`",
@@ -139,38 +198,76 @@ pub fn run(args: Args) -> Result<Outcome> {
         paths.len() == 1 || args.capture.is_none(),
         "--capture keeps the recording of one fixture, so name only one"
     );
-    ensure!(args.junit.is_none() || args.junit != args.capture, "--junit and --capture name the same file");
+    ensure!(
+        args.junit.is_none() || args.junit != args.capture,
+        "--junit and --capture name the same file"
+    );
     let mut options = args.options()?;
     for output in args.junit.iter().chain(&args.capture) {
-        paths.iter().try_for_each(|fixture| files::refuse_same(fixture, output))?;
+        paths
+            .iter()
+            .try_for_each(|fixture| files::refuse_same(fixture, output))?;
         files::check_output(output, Existing::from_flag(args.force))?;
     }
     let mut out = stdout();
     let mut cases = Vec::new();
     let (mut first_error, began) = (None, Instant::now());
     for path in &paths {
-        let (name, started) = (printable(&path.display().to_string()).into_owned(), Instant::now());
+        let (name, started) = (
+            printable(&path.display().to_string()).into_owned(),
+            Instant::now(),
+        );
         options.wait = args.wait.saturating_sub(began.elapsed());
         let (verdict, message, report) = args.play(path, &options).unwrap_or_else(|error| {
-            let message = format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n");
+            let message = format!("{error:#}")
+                .lines()
+                .map(printable)
+                .collect::<Vec<_>>()
+                .join("\n");
             first_error.get_or_insert(error);
             (Verdict::Error, message.clone(), message)
         });
-        let (word, time) = (["ok", "FAILED", "ERROR"][verdict as usize], started.elapsed());
+        let (word, time) = (
+            ["ok", "FAILED", "ERROR"][verdict as usize],
+            started.elapsed(),
+        );
         if paths.len() > 1 || verdict != Verdict::Error {
             writeln!(out, "{word} {name} ({:.1} s)", time.as_secs_f32())?;
-            report.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
+            report
+                .lines()
+                .try_for_each(|line| writeln!(out, "  {line}"))?;
             out.flush()?;
         }
-        cases.push(Case { name, time, verdict, message, report });
+        cases.push(Case {
+            name,
+            time,
+            verdict,
+            message,
+            report,
+        });
     }
     if let Some(path) = &args.junit {
-        files::write(path, Access::Anyone, Existing::from_flag(args.force), |file| Ok(junit::write(file, &cases)?))?;
+        files::write(
+            path,
+            Access::Anyone,
+            Existing::from_flag(args.force),
+            |file| Ok(junit::write(file, &cases)?),
+        )?;
     }
-    let passed = cases.iter().filter(|case| case.verdict == Verdict::Passed).count();
+    let passed = cases
+        .iter()
+        .filter(|case| case.verdict == Verdict::Passed)
+        .count();
     if paths.len() > 1 {
         writeln!(out, "{passed} of {} passed.", count(cases.len(), "fixture"))?;
         out.flush()?;
     }
-    first_error.map_or(Ok(if passed == cases.len() { Outcome::Success } else { Outcome::Found }), Err)
+    first_error.map_or(
+        Ok(if passed == cases.len() {
+            Outcome::Success
+        } else {
+            Outcome::Found
+        }),
+        Err,
+    )
 }

@@ -47,7 +47,11 @@ pub fn run(args: Args) -> Result<Outcome> {
                 writeln!(out, "{}", record.line)?;
             } else {
                 if shown == 0 {
-                    writeln!(out, "{:>7}  {:<11}  conn  from    {:<28}  summary", "seq", "time", "name")?;
+                    writeln!(
+                        out,
+                        "{:>7}  {:<11}  conn  from    {:<28}  summary",
+                        "seq", "time", "name"
+                    )?;
                 }
                 print(&mut out, record, &glossary, args.fields)?;
             }
@@ -57,7 +61,11 @@ pub fn run(args: Args) -> Result<Outcome> {
     })?;
     out.flush()?;
     if shown == 0 && !args.json {
-        note(if args.filter.is_some() { "No record matches the filter." } else { "The capture has no records." });
+        note(if args.filter.is_some() {
+            "No record matches the filter."
+        } else {
+            "The capture has no records."
+        });
     }
     warn_if_torn(&capture);
     warn_if_unknown_is_kept(&capture);
@@ -65,21 +73,39 @@ pub fn run(args: Args) -> Result<Outcome> {
     Ok(Outcome::Success)
 }
 
-fn print(out: &mut impl Write, record: &Glance, glossary: &Glossary, with_fields: bool) -> Result<()> {
+fn print(
+    out: &mut impl Write,
+    record: &Glance,
+    glossary: &Glossary,
+    with_fields: bool,
+) -> Result<()> {
     let Summary { from, name, text } = summary(record, glossary)?;
-    let (conn, from) =
-        (record.conn.map(|conn| conn.to_string()).unwrap_or_default(), from.map_or("", |it| it.as_str()));
-    let line = format!("{:>7}  {}  {conn:>4}  {from:<6}  {name:<28}  {text}", record.seq, clock(record.time_us));
+    let (conn, from) = (
+        record.conn.map(|conn| conn.to_string()).unwrap_or_default(),
+        from.map_or("", |it| it.as_str()),
+    );
+    let line = format!(
+        "{:>7}  {}  {conn:>4}  {from:<6}  {name:<28}  {text}",
+        record.seq,
+        clock(record.time_us)
+    );
     writeln!(out, "{}", line.trim_end())?;
     if with_fields {
         for node in tree(record, &record.record()?, glossary).nodes {
             let name = format!("{}{}", "  ".repeat(node.depth), node.name);
-            writeln!(out, "{INDENT}{}", format!("{name:<32} {:<10} {}", node.wire, node.value).trim_end())?;
+            writeln!(
+                out,
+                "{INDENT}{}",
+                format!("{name:<32} {:<10} {}", node.wire, node.value).trim_end()
+            )?;
         }
     } else if record.kind == "finding"
         && let Body::Finding(finding) = record.record()?.body
     {
-        finding.evidence.iter().try_for_each(|line| writeln!(out, "{INDENT}- {}", printable(line)))?;
+        finding
+            .evidence
+            .iter()
+            .try_for_each(|line| writeln!(out, "{INDENT}- {}", printable(line)))?;
         let mut steps = finding.next_step.iter().flat_map(|step| step.lines());
         steps.try_for_each(|line| writeln!(out, "{INDENT}> {}", printable(line)))?;
     }

@@ -29,7 +29,15 @@ pub fn run(args: Args) -> Result<Outcome> {
     let (capture, mut stats, mut out) = (Capture::open(&args.capture)?, Stats::default(), stdout());
     capture.scan(|record| Ok(stats.note(record).map(|_| ControlFlow::Continue(()))?))?;
     if args.json {
-        let Stats { records, duration_us, connections, timeline, archives, findings, .. } = &stats;
+        let Stats {
+            records,
+            duration_us,
+            connections,
+            timeline,
+            archives,
+            findings,
+            ..
+        } = &stats;
         let all = json!({
             "records": records, "duration_us": duration_us, "connections": connections, "timeline": timeline,
             "packets": stats.packets(args.by_bytes), "archives": archives, "findings": findings,
@@ -44,14 +52,29 @@ pub fn run(args: Args) -> Result<Outcome> {
 }
 
 fn print(out: &mut impl Write, stats: &Stats, by_bytes: bool) -> Result<()> {
-    writeln!(out, "{} over {}", count(stats.records, "record"), clock(stats.duration_us))?;
+    writeln!(
+        out,
+        "{} over {}",
+        count(stats.records, "record"),
+        clock(stats.duration_us)
+    )?;
     for (stream, name) in Stream::ALL {
         let (columns, each_us) = stats.timeline.columns(stream, 48);
-        let Some(&peak) = columns.iter().max().filter(|&&peak| peak > 0) else { continue };
+        let Some(&peak) = columns.iter().max().filter(|&&peak| peak > 0) else {
+            continue;
+        };
         // A leading 0 makes the bars start from nothing.
-        let heights: Vec<_> = [0].into_iter().chain(columns.iter().map(|&bytes| bytes as i64)).collect();
+        let heights: Vec<_> = [0]
+            .into_iter()
+            .chain(columns.iter().map(|&bytes| bytes as i64))
+            .collect();
         let bars: String = sparkline(&heights).chars().skip(1).collect();
-        writeln!(out, "{name:<6}  {bars}  peak {} in {:.1} s", size(peak), each_us as f64 / 1e6)?;
+        writeln!(
+            out,
+            "{name:<6}  {bars}  peak {} in {:.1} s",
+            size(peak),
+            each_us as f64 / 1e6
+        )?;
     }
     let tables = [
         ("Connections", stats.connection_table()),

@@ -16,13 +16,15 @@ use crate::record::{Values, VarKind, clock};
 
 /// Print variables: their values, what changed between two moments, or one's history
 #[derive(clap::Args)]
-#[command(after_help = "A PLACE is a seq number, a mark's name or note, `start` or `end`.
+#[command(
+    after_help = "A PLACE is a seq number, a mark's name or note, `start` or `end`.
 
 Examples:
   runetap vars session.jsonl --at 1200
   runetap vars session.jsonl --between a b --idle b c
   runetap vars session.jsonl --history varbit.708 --cache server/cache
-  runetap vars session.jsonl --find 'potato' --cache server/cache")]
+  runetap vars session.jsonl --find 'potato' --cache server/cache"
+)]
 pub struct Args {
     #[command(flatten)]
     reading: reading::Reading,
@@ -59,27 +61,48 @@ struct Answer {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (capture, glossary) = (Capture::open(&args.reading.capture)?, args.reading.glossary()?);
-    let at = args.at.as_ref().map_or(Ok(u64::MAX), |place| Marks::of(&capture)?.resolve(place))?;
+    let (capture, glossary) = (
+        Capture::open(&args.reading.capture)?,
+        args.reading.glossary()?,
+    );
+    let at = args
+        .at
+        .as_ref()
+        .map_or(Ok(u64::MAX), |place| Marks::of(&capture)?.resolve(place))?;
     let (answer, glossary) = if args.history.is_some() || !args.between.is_empty() {
         let digest = Digest::read(capture.path(), glossary)?;
         let player = player(&digest.glossary.context, &args)?;
         warn_if_torn(digest.index.capture());
         match &args.history {
-            Some(var) => (history(&digest, player, digest.glossary.var(var)?, at), digest.glossary),
+            Some(var) => (
+                history(&digest, player, digest.glossary.var(var)?, at),
+                digest.glossary,
+            ),
             None => (between(&digest, player, &args)?, digest.glossary),
         }
     } else {
         let (context, glossary) = (capture.context_at(at)?, glossary.read_ahead(&capture)?);
-        let player = player(&context, &args)?.or(context.last_player()).and_then(|id| context.players().get(&id));
-        let mut variables = player.map(|player| player.variables.clone()).unwrap_or_default();
+        let player = player(&context, &args)?
+            .or(context.last_player())
+            .and_then(|id| context.players().get(&id));
+        let mut variables = player
+            .map(|player| player.variables.clone())
+            .unwrap_or_default();
         variables.apply_definitions(&glossary.varbits);
         warn_if_torn(&capture);
         match &args.find {
-            Some(thing) => {
-                (find(thing, |var| variables.get(&glossary.varbits, var.kind, var.id), &glossary)?, glossary)
-            }
-            None => (values(variables.values(&glossary.varbits), &glossary), glossary),
+            Some(thing) => (
+                find(
+                    thing,
+                    |var| variables.get(&glossary.varbits, var.kind, var.id),
+                    &glossary,
+                )?,
+                glossary,
+            ),
+            None => (
+                values(variables.values(&glossary.varbits), &glossary),
+                glossary,
+            ),
         }
     };
     let mut out = stdout();
@@ -97,80 +120,173 @@ pub fn run(args: Args) -> Result<Outcome> {
 }
 
 fn player(context: &Context, args: &Args) -> Result<Option<u32>> {
-    let Some(wanted) = args.player.as_deref().map(str::trim) else { return Ok(None) };
+    let Some(wanted) = args.player.as_deref().map(str::trim) else {
+        return Ok(None);
+    };
     let players = || context.players().iter().rev();
     let named = players().find(|(_, player)| player.username.eq_ignore_ascii_case(wanted));
     match named.or_else(|| players().find(|(id, _)| id.to_string() == wanted)) {
         Some((&id, _)) => Ok(Some(id)),
-        None if context.players().is_empty() => bail!("nobody has logged in by then, so leave out --player"),
+        None if context.players().is_empty() => {
+            bail!("nobody has logged in by then, so leave out --player")
+        }
         None => {
-            let all: Vec<_> = players().rev().map(|(id, player)| format!("{id} {}", player.username)).collect();
-            bail!("no player is called `{wanted}`. The players are {}", all.join(", "))
+            let all: Vec<_> = players()
+                .rev()
+                .map(|(id, player)| format!("{id} {}", player.username))
+                .collect();
+            bail!(
+                "no player is called `{wanted}`. The players are {}",
+                all.join(", ")
+            )
         }
     }
 }
 
 fn values(values: Values, glossary: &Glossary) -> Answer {
-    let numbers = |all: BTreeMap<u32, i64>| all.into_iter().map(|(id, value)| (id, Reading::Number(value))).collect();
+    let numbers = |all: BTreeMap<u32, i64>| {
+        all.into_iter()
+            .map(|(id, value)| (id, Reading::Number(value)))
+            .collect()
+    };
     let kinds: [(_, Vec<_>); 4] = [
         (VarKind::Varp, numbers(values.varps)),
         (VarKind::Varbit, numbers(values.varbits)),
         (VarKind::Varc, numbers(values.varcs)),
-        (VarKind::VarcString, values.varc_strings.into_iter().map(|(id, text)| (id, Reading::Text(text))).collect()),
+        (
+            VarKind::VarcString,
+            values
+                .varc_strings
+                .into_iter()
+                .map(|(id, text)| (id, Reading::Text(text)))
+                .collect(),
+        ),
     ];
-    let (mut table, mut json) = (Table::new(&["variable", "name", ">value", "lies in", "controls"]), json!({}));
+    let (mut table, mut json) = (
+        Table::new(&["variable", "name", ">value", "lies in", "controls"]),
+        json!({}),
+    );
     for (kind, all) in kinds {
-        json[format!("{}s", kind.as_str())] = all.iter().map(|(id, value)| (id.to_string(), value.to_json())).collect();
+        json[format!("{}s", kind.as_str())] = all
+            .iter()
+            .map(|(id, value)| (id.to_string(), value.to_json()))
+            .collect();
         for (var, value) in all.into_iter().map(|(id, value)| (Var { kind, id }, value)) {
             let mut controls = describe::controls(var, value.number(), glossary);
             if controls.len() > 1 {
-                controls = vec![controls.swap_remove(0), format!("and {} more", controls.len())];
+                controls = vec![
+                    controls.swap_remove(0),
+                    format!("and {} more", controls.len()),
+                ];
             }
             let bits = describe::bits_of(var, glossary).unwrap_or_default();
-            table.push(&[&var, &glossary.name(var).unwrap_or(""), &value, &bits, &controls.join(", ")]);
+            table.push(&[
+                &var,
+                &glossary.name(var).unwrap_or(""),
+                &value,
+                &bits,
+                &controls.join(", "),
+            ]);
         }
     }
-    Answer { text: if table.is_empty() { "No variable is set.\n".into() } else { table.to_string() }, json }
+    Answer {
+        text: if table.is_empty() {
+            "No variable is set.\n".into()
+        } else {
+            table.to_string()
+        },
+        json,
+    }
 }
 
 fn between(digest: &Digest, player: Option<u32>, args: &Args) -> Result<Answer> {
     let (marks, glossary) = (Marks::of(digest.index.capture())?, &digest.glossary);
     let round = |(pair, acted): (&[String], bool)| {
-        let [a, b] = [marks.resolve(&pair[0])?, marks.resolve(&pair[1])?].map(|seq| digest.index.rows_through(seq));
-        Ok(Round { rows: a.min(b)..a.max(b), acted })
+        let [a, b] = [marks.resolve(&pair[0])?, marks.resolve(&pair[1])?]
+            .map(|seq| digest.index.rows_through(seq));
+        Ok(Round {
+            rows: a.min(b)..a.max(b),
+            acted,
+        })
     };
-    let pairs = args.between.chunks(2).map(|pair| (pair, true)).chain(args.idle.chunks(2).map(|pair| (pair, false)));
-    let candidates = hunt::hunt(digest, player, &pairs.map(round).collect::<Result<Vec<_>>>()?);
+    let pairs = args
+        .between
+        .chunks(2)
+        .map(|pair| (pair, true))
+        .chain(args.idle.chunks(2).map(|pair| (pair, false)));
+    let candidates = hunt::hunt(
+        digest,
+        player,
+        &pairs.map(round).collect::<Result<Vec<_>>>()?,
+    );
 
-    let mut table = Table::new(&["variable", "name", ">before", ">after", ">times", ">seq", "why", "effect"]);
+    let mut table = Table::new(&[
+        "variable", "name", ">before", ">after", ">times", ">seq", "why", "effect",
+    ]);
     let (mut likely, mut muted) = (Vec::new(), Vec::new());
     for candidate in &candidates {
         let (var, seq) = (candidate.var, digest.seq(candidate.last).unwrap_or(0));
-        let (old, new) = candidate.values(digest).context("the capture changed while it was read")?;
+        let (old, new) = candidate
+            .values(digest)
+            .context("the capture changed while it was read")?;
         let (name, reason) = (glossary.name(var), candidate.reason());
         if args.all || candidate.muted.is_none() {
-            let effect = describe::effect(var, old.number(), new.number(), glossary).unwrap_or_default();
-            table.push(&[&var, &name.unwrap_or(""), &old, &new, &candidate.inside, &seq, &reason, &effect]);
+            let effect =
+                describe::effect(var, old.number(), new.number(), glossary).unwrap_or_default();
+            table.push(&[
+                &var,
+                &name.unwrap_or(""),
+                &old,
+                &new,
+                &candidate.inside,
+                &seq,
+                &reason,
+                &effect,
+            ]);
         }
         if candidate.muted.is_some() { &mut muted } else { &mut likely }.push(json!({
             "var": var.kind, "id": var.id, "name": name, "old": old.to_json(), "new": new.to_json(), "seq": seq,
             "changes": candidate.inside, "changes_elsewhere": candidate.outside, "why": reason,
         }));
     }
-    let mut text = if table.is_empty() { format!("{}\n", hunt::NOTHING_FOUND) } else { table.to_string() };
+    let mut text = if table.is_empty() {
+        format!("{}\n", hunt::NOTHING_FOUND)
+    } else {
+        table.to_string()
+    };
     if !args.all && !muted.is_empty() {
-        text += &format!("Muted: {}. --all lists them.\n", count(muted.len(), "variable"));
+        text += &format!(
+            "Muted: {}. --all lists them.\n",
+            count(muted.len(), "variable")
+        );
     }
-    Ok(Answer { text, json: json!({ "candidates": likely, "muted": muted }) })
+    Ok(Answer {
+        text,
+        json: json!({ "candidates": likely, "muted": muted }),
+    })
 }
 
 fn history(digest: &Digest, player: Option<u32>, var: Var, at: u64) -> Answer {
     let (end, glossary) = (digest.index.rows_through(at), &digest.glossary);
-    let rows = digest.history(player).trail(var).iter().take_while(|&&row| row < end);
-    let (mut table, mut changes) = (Table::new(&[">seq", "time", ">old", ">new", "effect"]), Vec::new());
+    let rows = digest
+        .history(player)
+        .trail(var)
+        .iter()
+        .take_while(|&&row| row < end);
+    let (mut table, mut changes) = (
+        Table::new(&[">seq", "time", ">old", ">new", "effect"]),
+        Vec::new(),
+    );
     for entry in rows.filter_map(|&row| digest.entry(var, row)) {
-        let effect = describe::effect(var, entry.old.number(), entry.new.number(), glossary).unwrap_or_default();
-        table.push(&[&entry.seq, &clock(entry.time_us), &entry.old, &entry.new, &effect]);
+        let effect = describe::effect(var, entry.old.number(), entry.new.number(), glossary)
+            .unwrap_or_default();
+        table.push(&[
+            &entry.seq,
+            &clock(entry.time_us),
+            &entry.old,
+            &entry.new,
+            &effect,
+        ]);
         let (old, new) = (entry.old.to_json(), entry.new.to_json());
         changes.push(json!({ "seq": entry.seq, "time_us": entry.time_us, "old": old, "new": new }));
     }
@@ -180,27 +296,60 @@ fn history(digest: &Digest, player: Option<u32>, var: Var, at: u64) -> Answer {
     text.extend(controls.iter().map(|line| format!("  {line}\n")));
     if let Some(ruler) = Ruler::of(digest, player, var, end) {
         text.push('\n');
-        let lines = ruler.head.iter().chain(&ruler.varbits).map(|line| format!("{}  {}", line.bits, line.caption));
+        let lines = ruler
+            .head
+            .iter()
+            .chain(&ruler.varbits)
+            .map(|line| format!("{}  {}", line.bits, line.caption));
         text.extend(lines.map(|line| format!("{}\n", line.trim_end())));
     }
-    text += &if table.is_empty() { "\nIt never changed.\n".into() } else { format!("\n{table}") };
+    text += &if table.is_empty() {
+        "\nIt never changed.\n".into()
+    } else {
+        format!("\n{table}")
+    };
     let (name, value) = (glossary.name(var), value.to_json());
     let json = json!({ "var": var.kind, "id": var.id, "name": name, "value": value, "controls": controls, "changes": changes });
     Answer { text, json }
 }
 
 fn find(thing: &str, value_of: impl Fn(Var) -> i64, glossary: &Glossary) -> Result<Answer> {
-    let catalog = glossary.catalog.as_deref().context("--find needs --cache")?;
-    let (mut table, mut found) = (Table::new(&["variable", "name", ">value", "controls"]), Vec::new());
+    let catalog = glossary
+        .catalog
+        .as_deref()
+        .context("--find needs --cache")?;
+    let (mut table, mut found) = (
+        Table::new(&["variable", "name", ">value", "controls"]),
+        Vec::new(),
+    );
     for multi in catalog.search(None, thing) {
-        let Some(var) = multi.variable().map(Var::from) else { continue };
+        let Some(var) = multi.variable().map(Var::from) else {
+            continue;
+        };
         let (name, value) = (glossary.name(var), value_of(var));
-        table.push(&[&var, &name.unwrap_or(""), &value, &describe::multi(multi, value, "shows", catalog)]);
+        table.push(&[
+            &var,
+            &name.unwrap_or(""),
+            &value,
+            &describe::multi(multi, value, "shows", catalog),
+        ]);
         found.push(json!({
             "var": var.kind, "id": var.id, "name": name, "value": Reading::Number(value).to_json(),
             "kind": multi.kind.to_string().to_lowercase(), "multi": multi.id, "shows": multi.pick(value),
         }));
     }
-    let nothing = || format!("No variable transforms a loc, NPC or hitmark like {}.\n", describe::quoted(thing));
-    Ok(Answer { text: if table.is_empty() { nothing() } else { table.to_string() }, json: found.into() })
+    let nothing = || {
+        format!(
+            "No variable transforms a loc, NPC or hitmark like {}.\n",
+            describe::quoted(thing)
+        )
+    };
+    Ok(Answer {
+        text: if table.is_empty() {
+            nothing()
+        } else {
+            table.to_string()
+        },
+        json: found.into(),
+    })
 }

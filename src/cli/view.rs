@@ -25,10 +25,22 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Outcome> {
     let catalog = args.reading.catalog()?;
     let keep_unknown = Capture::open(&args.reading.capture)?.header().keep_unknown;
-    let decoding = Decoding { protocol: args.protocol, server_key: None, cache: None, names: Vec::new(), keep_unknown };
+    let decoding = Decoding {
+        protocol: args.protocol,
+        server_key: None,
+        cache: None,
+        names: Vec::new(),
+        keep_unknown,
+    };
     let redecode = Some(redecode(decoding));
     let export = Some(super::export::from_tui(catalog.clone()));
-    tui::run(tui::Options { capture: args.reading.capture, catalog, redecode, export, ..tui::Options::default() })?;
+    tui::run(tui::Options {
+        capture: args.reading.capture,
+        catalog,
+        redecode,
+        export,
+        ..tui::Options::default()
+    })?;
     Ok(Outcome::Success)
 }
 
@@ -40,7 +52,8 @@ pub fn redecode(decoding: Decoding) -> tui::Redecode {
             "to decode again, start with --protocol FILE, edit that file, and press R"
         );
         let stem = capture.file_stem().unwrap_or_default().display();
-        let output = files::next_free(|nth| capture.with_file_name(format!("{stem}-decoded-{nth}.jsonl")));
+        let output =
+            files::next_free(|nth| capture.with_file_name(format!("{stem}-decoded-{nth}.jsonl")));
         import(capture, &output, decoding.settings()?, false, &|_| {})?;
         Ok(output)
     })

@@ -34,7 +34,13 @@ pub fn for_each_method(classes: &[Class], mut visit: impl FnMut(&Method)) -> usi
                     && let Some(bytecode) = &code.bytecode
                 {
                     let start = code.code.as_ptr().addr() - bytes.as_ptr().addr();
-                    visit(&Method { class, class_index, info, steps: &bytecode.opcodes, start });
+                    visit(&Method {
+                        class,
+                        class_index,
+                        info,
+                        steps: &bytecode.opcodes,
+                        start,
+                    });
                 }
             }
         }
@@ -82,7 +88,8 @@ pub fn text<'a>((_, opcode): &'a Step) -> Option<&'a str> {
 
 fn literal<'a>(opcode: &'a Opcode) -> Option<&'a LiteralConstant<'a>> {
     match opcode {
-        Opcode::Ldc(Loadable::LiteralConstant(value)) | Opcode::LdcW(Loadable::LiteralConstant(value)) => Some(value),
+        Opcode::Ldc(Loadable::LiteralConstant(value))
+        | Opcode::LdcW(Loadable::LiteralConstant(value)) => Some(value),
         _ => None,
     }
 }
@@ -91,15 +98,26 @@ fn literal<'a>(opcode: &'a Opcode) -> Option<&'a LiteralConstant<'a>> {
 pub type Field = (String, String);
 
 fn field(member: &MemberRef) -> Field {
-    (member.class_name.to_string(), member.name_and_type.name.to_string())
+    (
+        member.class_name.to_string(),
+        member.name_and_type.name.to_string(),
+    )
 }
 
 pub fn loaded_field((_, opcode): &Step) -> Option<Field> {
-    if let Opcode::Getstatic(member) = opcode { Some(field(member)) } else { None }
+    if let Opcode::Getstatic(member) = opcode {
+        Some(field(member))
+    } else {
+        None
+    }
 }
 
 pub fn stored_field((_, opcode): &Step) -> Option<Field> {
-    if let Opcode::Putstatic(member) = opcode { Some(field(member)) } else { None }
+    if let Opcode::Putstatic(member) = opcode {
+        Some(field(member))
+    } else {
+        None
+    }
 }
 
 /// A `new Class(...)`.

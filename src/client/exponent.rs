@@ -21,14 +21,17 @@ pub enum Exponent {
 
 /// `expected` is the exponent of the server's key, where that is known.
 pub fn find(numbers: &Numbers, modulus: &BigUint, expected: Option<&BigUint>) -> Exponent {
-    let could_be_exponent = |it: &BigUint| it.bit(0) && it.bits() <= MAX_EXPONENT_BITS || Some(it) == expected;
+    let could_be_exponent =
+        |it: &BigUint| it.bit(0) && it.bits() <= MAX_EXPONENT_BITS || Some(it) == expected;
     let mut own: Vec<Number> = Vec::new();
     for (one, other) in &numbers.pairs {
         if one.value == *modulus && could_be_exponent(&other.value) && !own.contains(other) {
             own.push(other.clone());
         }
     }
-    let Some(value) = own.first().map(|first| first.value.clone()) else { return Exponent::NotFound };
+    let Some(value) = own.first().map(|first| first.value.clone()) else {
+        return Exponent::NotFound;
+    };
     let serves_another = |(one, other): &(Number, Number)| {
         own.contains(one) && other.value != *modulus && !could_be_exponent(&other.value)
     };

@@ -25,7 +25,11 @@ pub fn open(path: &Path) -> Result<Jar> {
     let file = files::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     let jar = ZipArchive::new(BufReader::new(file))
         .with_context(|| format!("{} is not a jar, or was cut short", path.display()))?;
-    ensure!(jar.len() <= MAX_ENTRIES, "{} holds more than {MAX_ENTRIES} files", path.display());
+    ensure!(
+        jar.len() <= MAX_ENTRIES,
+        "{} holds more than {MAX_ENTRIES} files",
+        path.display()
+    );
     Ok(jar)
 }
 
@@ -38,7 +42,10 @@ pub fn read_classes(path: &Path) -> Result<Vec<Class>> {
         classes.add_jar(open(path)?).with_context(cannot_read)?;
     }
     if classes.found.is_empty() {
-        bail!("{} holds no class files; name the client's jar, or the folder that it is compiled to", path.display());
+        bail!(
+            "{} holds no class files; name the client's jar, or the folder that it is compiled to",
+            path.display()
+        );
     }
     classes.found.sort_by(|a, b| a.file.cmp(&b.file));
     Ok(classes.found)
@@ -64,7 +71,10 @@ impl Collector {
             let file = entry_name(&jar, index)?;
             // Java loads a class whose name has a slash after it, and checks no CRC. Obfuscators use both against tools.
             if file.trim_end_matches('/').ends_with(".class") {
-                self.add(file, jar.by_index_with_options(index, ZipReadOptions::new().ignore_crc32(true))?)?;
+                self.add(
+                    file,
+                    jar.by_index_with_options(index, ZipReadOptions::new().ignore_crc32(true))?,
+                )?;
             }
         }
         Ok(())
@@ -75,12 +85,23 @@ impl Collector {
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder)? {
                 entries += 1;
-                ensure!(entries <= MAX_ENTRIES, "it holds more than {MAX_ENTRIES} files; name the folder of classes");
-                let (entry_type, path) = entry.and_then(|entry| Ok((entry.file_type()?, entry.path())))?;
+                ensure!(
+                    entries <= MAX_ENTRIES,
+                    "it holds more than {MAX_ENTRIES} files; name the folder of classes"
+                );
+                let (entry_type, path) =
+                    entry.and_then(|entry| Ok((entry.file_type()?, entry.path())))?;
                 if entry_type.is_dir() {
                     folders.push(path);
-                } else if path.extension().is_some_and(|extension| extension == "class") && path.is_file() {
-                    self.add(path.strip_prefix(root)?.display().to_string(), files::open(&path)?)?;
+                } else if path
+                    .extension()
+                    .is_some_and(|extension| extension == "class")
+                    && path.is_file()
+                {
+                    self.add(
+                        path.strip_prefix(root)?.display().to_string(),
+                        files::open(&path)?,
+                    )?;
                 }
             }
         }
@@ -90,15 +111,29 @@ impl Collector {
     /// A jar's own account of its sizes is not trusted.
     fn add(&mut self, file: String, contents: impl Read) -> Result<()> {
         let mut bytes = Vec::new();
-        contents.take(MAX_CLASS_BYTES + 1).read_to_end(&mut bytes).with_context(|| format!("{file:?} is damaged"))?;
-        ensure!(bytes.len() as u64 <= MAX_CLASS_BYTES, "{file:?} is larger than {} MiB", MAX_CLASS_BYTES >> 20);
+        contents
+            .take(MAX_CLASS_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .with_context(|| format!("{file:?} is damaged"))?;
+        ensure!(
+            bytes.len() as u64 <= MAX_CLASS_BYTES,
+            "{file:?} is larger than {} MiB",
+            MAX_CLASS_BYTES >> 20
+        );
         self.total_bytes += bytes.len();
-        ensure!(self.total_bytes <= MAX_TOTAL_BYTES, "its classes come to more than {} MiB", MAX_TOTAL_BYTES >> 20);
+        ensure!(
+            self.total_bytes <= MAX_TOTAL_BYTES,
+            "its classes come to more than {} MiB",
+            MAX_TOTAL_BYTES >> 20
+        );
         self.found.push(Class { file, bytes });
         Ok(())
     }
 }
 
 pub fn entry_name(jar: &ZipArchive<impl Read + Seek>, index: usize) -> Result<String> {
-    Ok(jar.name_for_index(index).context("the jar's directory is damaged")??.into())
+    Ok(jar
+        .name_for_index(index)
+        .context("the jar's directory is damaged")??
+        .into())
 }

@@ -48,13 +48,20 @@ impl<'a> Pool<'a> {
             }
             at += length;
         }
-        Some(Self { class, entries, body: at..class.len(), operands: Vec::new() })
+        Some(Self {
+            class,
+            entries,
+            body: at..class.len(),
+            operands: Vec::new(),
+        })
     }
 
     /// Each string constant's index and text, in Java's own variant of UTF-8.
     pub fn strings(&self) -> impl Iterator<Item = (usize, &[u8])> {
         (0..self.entries.len()).filter_map(|index| {
-            let [UTF8, _, _, text @ ..] = &self.entries.get(self.text_index(index)?)?[..] else { return None };
+            let [UTF8, _, _, text @ ..] = &self.entries.get(self.text_index(index)?)?[..] else {
+                return None;
+            };
             Some((index, text))
         })
     }
@@ -74,7 +81,12 @@ impl<'a> Pool<'a> {
 
     /// Gives the one instruction at `at` in the file a string of its own. `member_uses` are the places of
     /// all instructions that name a field or method.
-    pub fn set_loaded_string(&mut self, at: usize, text: &[u8], member_uses: &[usize]) -> Result<()> {
+    pub fn set_loaded_string(
+        &mut self,
+        at: usize,
+        text: &[u8],
+        member_uses: &[usize],
+    ) -> Result<()> {
         let string = self.push_text(text)?;
         let operand = if self.class[at] != LDC {
             self.push(string)?.to_be_bytes().to_vec()
@@ -92,7 +104,11 @@ impl<'a> Pool<'a> {
 
     /// The index of the constant that the instruction at `at` in the file loads.
     pub fn loaded_at(&self, at: usize) -> usize {
-        if self.class[at] == LDC { self.class[at + 1].into() } else { u16_at(self.class, at + 1).unwrap_or_default() }
+        if self.class[at] == LDC {
+            self.class[at + 1].into()
+        } else {
+            u16_at(self.class, at + 1).unwrap_or_default()
+        }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -100,21 +116,35 @@ impl<'a> Pool<'a> {
         for (at, operand) in &self.operands {
             body[at - self.body.start..][..operand.len()].copy_from_slice(operand);
         }
-        [&self.class[..COUNT_AT], &(self.entries.len() as u16).to_be_bytes(), &self.entries.concat(), &body].concat()
+        [
+            &self.class[..COUNT_AT],
+            &(self.entries.len() as u16).to_be_bytes(),
+            &self.entries.concat(),
+            &body,
+        ]
+        .concat()
     }
 
     /// `ldc` reaches only the first 256 constants. A field or method can move out of them: unless a method handle
     /// names it, only instructions do, and theirs is a wide operand.
     fn free_low_index(&mut self, member_uses: &[usize]) -> Result<u8> {
         let is_movable = |&index: &u8| {
-            let has_handle =
-                self.entries.iter().any(|entry| matches!(entry[..], [METHOD_HANDLE, _, 0, of] if of == index));
-            matches!(self.entries[usize::from(index)].first(), Some(&(FIELD | METHOD))) && !has_handle
+            let has_handle = self
+                .entries
+                .iter()
+                .any(|entry| matches!(entry[..], [METHOD_HANDLE, _, 0, of] if of == index));
+            matches!(
+                self.entries[usize::from(index)].first(),
+                Some(&(FIELD | METHOD))
+            ) && !has_handle
         };
         let low = (1..=u8::MAX).find(is_movable).context(FULL)?;
         let moved = self.push(self.entries[usize::from(low)].clone())?;
-        let uses = member_uses.iter().filter(|&&at| u16_at(self.class, at + 1) == Some(low.into()));
-        self.operands.extend(uses.map(|at| (at + 1, moved.to_be_bytes().to_vec())));
+        let uses = member_uses
+            .iter()
+            .filter(|&&at| u16_at(self.class, at + 1) == Some(low.into()));
+        self.operands
+            .extend(uses.map(|at| (at + 1, moved.to_be_bytes().to_vec())));
         Ok(low)
     }
 

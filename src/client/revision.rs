@@ -20,14 +20,27 @@ impl RevisionClues {
     pub fn read(&mut self, steps: &[Step]) {
         let mut written = BTreeSet::new();
         for (at, step) in steps.iter().enumerate() {
-            let printed = || text(step)?.split_once(' ').filter(|(_, sub)| sub.parse::<u8>().is_ok())?.0.parse().ok();
+            let printed = || {
+                text(step)?
+                    .split_once(' ')
+                    .filter(|(_, sub)| sub.parse::<u8>().is_ok())?
+                    .0
+                    .parse()
+                    .ok()
+            };
             self.beside_sub_revision.extend::<Option<i32>>(printed());
 
-            let Some(first @ 400..=999) = int(step) else { continue };
+            let Some(first @ 400..=999) = int(step) else {
+                continue;
+            };
             let more: Vec<i32> = steps[at + 1..].iter().take(5).map_while(int).collect();
             let next = steps.get(at + 1 + more.len()).map(|(_, opcode)| opcode);
-            let is_call = matches!(next, Some(Opcode::Invokevirtual(_) | Opcode::Invokespecial(_)));
-            let follows_receiver = at > 0 && matches!(steps[at - 1].1, Opcode::Aload(_) | Opcode::Getstatic(_));
+            let is_call = matches!(
+                next,
+                Some(Opcode::Invokevirtual(_) | Opcode::Invokespecial(_))
+            );
+            let follows_receiver =
+                at > 0 && matches!(steps[at - 1].1, Opcode::Aload(_) | Opcode::Getstatic(_));
             // An obfuscator adds one argument of its own to each call.
             match (first, &more[..]) {
                 (765, [503, revision @ 1..=999, ..]) if is_call && follows_receiver => {
@@ -48,6 +61,9 @@ impl RevisionClues {
     pub fn revision(&self) -> Option<u32> {
         let mut numbers = &self.beside_sub_revision & &self.written_twice;
         numbers.extend(&self.after_applet_size);
-        numbers.first().filter(|_| numbers.len() == 1).map(|&number| number as u32)
+        numbers
+            .first()
+            .filter(|_| numbers.len() == 1)
+            .map(|&number| number as u32)
     }
 }

@@ -26,12 +26,24 @@ pub fn size_tables(path: &Path) -> Result<Tables> {
         survey.read_arrays(method.steps);
         clues.read(method.steps);
     });
-    let skipped = (unreadable > 0).then(|| format!("{unreadable} of {} classes could not be parsed", classes.len()));
+    let skipped = (unreadable > 0).then(|| {
+        format!(
+            "{unreadable} of {} classes could not be parsed",
+            classes.len()
+        )
+    });
     let found = survey.tables(&classes).map_err(|why| {
-        let skipped = skipped.as_ref().map(|skipped| format!(", and {skipped}")).unwrap_or_default();
+        let skipped = skipped
+            .as_ref()
+            .map(|skipped| format!(", and {skipped}"))
+            .unwrap_or_default();
         anyhow::anyhow!("no packet sizes in {}: {why}{skipped}", path.display())
     })?;
-    Ok(Tables { revision: clues.revision(), notes: found.notes.into_iter().chain(skipped).collect(), ..found })
+    Ok(Tables {
+        revision: clues.revision(),
+        notes: found.notes.into_iter().chain(skipped).collect(),
+        ..found
+    })
 }
 
 /// An object that is made from constants.
@@ -70,13 +82,16 @@ impl Survey {
         if method.class.super_class.as_deref() == Some("java/lang/Enum") {
             self.enums.insert(method.class.this_class.to_string());
         }
-        for made in code::constructions(method.steps).filter(|made| !made.class.starts_with("java/")) {
+        for made in
+            code::constructions(method.steps).filter(|made| !made.class.starts_with("java/"))
+        {
             let kind = self.kinds.entry(made.class.into()).or_default();
             match made.arguments {
                 Some([] | [_]) => {}
-                Some(arguments) => kind
-                    .instances
-                    .push(Instance { arguments: arguments.iter().map(int).collect(), field: made.stored_in }),
+                Some(arguments) => kind.instances.push(Instance {
+                    arguments: arguments.iter().map(int).collect(),
+                    field: made.stored_in,
+                }),
                 None => kind.computed = true,
             }
         }
@@ -88,17 +103,23 @@ impl Survey {
         for (at, step) in steps.iter().enumerate() {
             match (&step.1, &steps[..at]) {
                 (Opcode::Newarray(kind), [.., length]) => {
-                    let is_table = matches!(kind, PrimitiveArrayType::Int) && matches!(int(length), Some(256 | 257));
+                    let is_table = matches!(kind, PrimitiveArrayType::Int)
+                        && matches!(int(length), Some(256 | 257));
                     newest = is_table.then(|| {
                         self.arrays.push(vec![0; 256]);
                         self.arrays.len() - 1
                     });
                 }
-                (Opcode::Putstatic(_), _) => self.array_fields.extend(code::stored_field(step).zip(newest.take())),
+                (Opcode::Putstatic(_), _) => self
+                    .array_fields
+                    .extend(code::stored_field(step).zip(newest.take())),
                 (Opcode::Iastore, [.., array, index, value]) => {
                     let by_field = || self.array_fields.get(&code::loaded_field(array)?).copied();
-                    if let Some(array) = if matches!(array.1, Opcode::Dup) { newest } else { by_field() }
-                        && let (Some(index), Some(value)) = (int(index), int(value))
+                    if let Some(array) = if matches!(array.1, Opcode::Dup) {
+                        newest
+                    } else {
+                        by_field()
+                    } && let (Some(index), Some(value)) = (int(index), int(value))
                         && let Some(slot) = self.arrays[array].get_mut(index as usize)
                     {
                         *slot = value;
@@ -110,43 +131,78 @@ impl Survey {
     }
 
     fn tables(self, classes: &[Class]) -> Result<Tables> {
-        let mut candidates: Vec<Candidate> =
-            (self.kinds.iter()).filter_map(|(class, kind)| kind.candidate(class, self.enums.contains(class))).collect();
+        let mut candidates: Vec<Candidate> = (self.kinds.iter())
+            .filter_map(|(class, kind)| kind.candidate(class, self.enums.contains(class)))
+            .collect();
         if candidates.is_empty() {
             return array_tables(self.arrays);
         }
-        code::for_each_method(classes, |method| candidates.iter_mut().for_each(|each| each.read_uses(method)));
+        code::for_each_method(classes, |method| {
+            candidates
+                .iter_mut()
+                .for_each(|each| each.read_uses(method))
+        });
 
-        let names = candidates.iter().map(|each| format!("{:?}", each.class)).collect::<Vec<_>>().join(", ");
+        let names = candidates
+            .iter()
+            .map(|each| format!("{:?}", each.class))
+            .collect::<Vec<_>>()
+            .join(", ");
         let any_sent = candidates.iter().any(|each| each.sent);
-        let (mut client, mut server): (Vec<_>, Vec<_>) =
-            candidates.into_iter().partition(|each| if any_sent { each.sent } else { !each.looked_up });
+        let (mut client, mut server): (Vec<_>, Vec<_>) = candidates
+            .into_iter()
+            .partition(|each| if any_sent { each.sent } else { !each.looked_up });
         server.retain(|each| each.looked_up);
         let (Some(server), true, 0..=1) = (server.pop(), server.is_empty(), client.len()) else {
-            bail!("the classes {names} look like packet tables, but their use does not show which side sends which");
+            bail!(
+                "the classes {names} look like packet tables, but their use does not show which side sends which"
+            );
         };
-        let (client, client_notes) = client.pop().map(|client| (client.table, client.notes)).unwrap_or_default();
+        let (client, client_notes) = client
+            .pop()
+            .map(|client| (client.table, client.notes))
+            .unwrap_or_default();
         let notes = [server.notes, client_notes].concat();
-        Ok(Tables { source: Source::Objects, revision: None, server: server.table, client, notes })
+        Ok(Tables {
+            source: Source::Objects,
+            revision: None,
+            server: server.table,
+            client,
+            notes,
+        })
     }
 }
 
 fn looks_like_sizes(sizes: &[i32]) -> bool {
     let mostly_small = sizes.iter().filter(|&&size| size < 32).count() * 10 >= sizes.len() * 9;
-    mostly_small && sizes.iter().all(|size| SIZES.contains(size)) && [-2, -1, 0].iter().all(|size| sizes.contains(size))
+    mostly_small
+        && sizes.iter().all(|size| SIZES.contains(size))
+        && [-2, -1, 0].iter().all(|size| sizes.contains(size))
 }
 
 fn array_tables(mut arrays: Vec<Vec<i32>>) -> Result<Tables> {
-    arrays.retain(|sizes| looks_like_sizes(sizes) && sizes.iter().filter(|&&size| size != 0).count() >= MIN_PACKETS);
+    arrays.retain(|sizes| {
+        looks_like_sizes(sizes) && sizes.iter().filter(|&&size| size != 0).count() >= MIN_PACKETS
+    });
     arrays.dedup();
     let [sizes] = &arrays[..] else {
         match arrays.len() {
-            0 => bail!("no class holds a table of them. A launcher does not; name the jar that it downloads"),
+            0 => bail!(
+                "no class holds a table of them. A launcher does not; name the jar that it downloads"
+            ),
             count => bail!("{count} arrays look like the table, and nothing shows which it is"),
         }
     };
-    let server = (0..).zip(sizes.iter().copied().map(Entry::of_size)).collect();
-    Ok(Tables { source: Source::Array, revision: None, server, client: Table::new(), notes: Vec::new() })
+    let server = (0..)
+        .zip(sizes.iter().copied().map(Entry::of_size))
+        .collect();
+    Ok(Tables {
+        source: Source::Array,
+        revision: None,
+        server,
+        client: Table::new(),
+        notes: Vec::new(),
+    })
 }
 
 impl Kind {
@@ -155,7 +211,12 @@ impl Kind {
         let count = Some(self.instances.len()).filter(|&count| count >= MIN_PACKETS)?;
         // The compiler puts an enum's name and ordinal first.
         let first = if is_enum { 2 } else { 0 };
-        let column = |at: usize| self.instances.iter().map(|each| *each.arguments.get(at)?).collect::<Option<Vec<_>>>();
+        let column = |at: usize| {
+            self.instances
+                .iter()
+                .map(|each| *each.arguments.get(at)?)
+                .collect::<Option<Vec<_>>>()
+        };
         let columns: Vec<Vec<i32>> = (first..first + 4).filter_map(column).collect();
         let only = |test: &dyn Fn(&[i32]) -> bool| {
             let mut passing = columns.iter().filter(|column| test(column));
@@ -171,9 +232,19 @@ impl Kind {
 
         let (mut table, mut disputed) = (Table::new(), BTreeSet::new());
         for ((&opcode, &size), instance) in opcodes.iter().zip(sizes).zip(&self.instances) {
-            let Ok(opcode) = u16::try_from(opcode) else { continue };
+            let Ok(opcode) = u16::try_from(opcode) else {
+                continue;
+            };
             let name = instance.field.as_ref().map(|(_, name)| name.clone());
-            if table.entry(opcode).or_insert(Entry { name, ..Entry::of_size(size) }).size != size {
+            if table
+                .entry(opcode)
+                .or_insert(Entry {
+                    name,
+                    ..Entry::of_size(size)
+                })
+                .size
+                != size
+            {
                 disputed.insert(opcode);
             }
         }
@@ -187,14 +258,25 @@ impl Kind {
                 "{class:?} is also made from values that are known only at run time; those are left out"
             ));
         }
-        Some(Candidate { class: class.into(), table, notes, looked_up: false, sent: false })
+        Some(Candidate {
+            class: class.into(),
+            table,
+            notes,
+            looked_up: false,
+            sent: false,
+        })
     }
 }
 
 impl Candidate {
     fn read_uses(&mut self, method: &Method) {
         let descriptor = format!("L{};", self.class);
-        let is_parameter = method.info.descriptor.parameters.iter().any(|each| each.to_string() == descriptor);
+        let is_parameter = method
+            .info
+            .descriptor
+            .parameters
+            .iter()
+            .any(|each| each.to_string() == descriptor);
         let pushes = |value: &i32| method.steps.iter().any(|step| int(step) == Some(*value));
         self.sent |= is_parameter && SEND_BUFFERS.iter().all(pushes);
 

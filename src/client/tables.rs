@@ -15,7 +15,11 @@ pub struct Entry {
 
 impl Entry {
     pub fn of_size(size: i32) -> Self {
-        Self { size, name: None, fields: None }
+        Self {
+            size,
+            name: None,
+            fields: None,
+        }
     }
 }
 

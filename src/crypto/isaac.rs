@@ -17,7 +17,10 @@ impl Isaac {
     /// Seeds with up to 256 words, padded with zeros.
     pub fn new(seed: &[u32]) -> Self {
         let mut memory = [0; SIZE];
-        memory.iter_mut().zip(seed).for_each(|(word, &given)| *word = given);
+        memory
+            .iter_mut()
+            .zip(seed)
+            .for_each(|(word, &given)| *word = given);
         let mut state = [0x9e37_79b9_u32; 8];
         (0..4).for_each(|_| mix(&mut state));
         for _ in 0..2 {
@@ -27,7 +30,14 @@ impl Isaac {
                 *words = state;
             }
         }
-        Self { memory, batch: [0; SIZE], unused: 0, a: 0, b: 0, counter: 0 }
+        Self {
+            memory,
+            batch: [0; SIZE],
+            unused: 0,
+            a: 0,
+            b: 0,
+            counter: 0,
+        }
     }
 
     #[inline]
@@ -46,7 +56,9 @@ impl Isaac {
             let x = self.memory[i];
             a ^= [a << 13, a >> 6, a << 2, a >> 16][i % 4];
             a = a.wrapping_add(self.memory[(i + SIZE / 2) % SIZE]);
-            let y = self.memory[(x >> 2) as usize % SIZE].wrapping_add(a).wrapping_add(b);
+            let y = self.memory[(x >> 2) as usize % SIZE]
+                .wrapping_add(a)
+                .wrapping_add(b);
             self.memory[i] = y;
             b = self.memory[(y >> 10) as usize % SIZE].wrapping_add(x);
             self.batch[i] = b;
@@ -58,7 +70,11 @@ impl Isaac {
 fn mix(state: &mut [u32; 8]) {
     for (i, shift) in [11, 2, 8, 16, 10, 4, 8, 9].into_iter().enumerate() {
         let after = state[(i + 1) % 8];
-        state[i] ^= if i % 2 == 0 { after << shift } else { after >> shift };
+        state[i] ^= if i % 2 == 0 {
+            after << shift
+        } else {
+            after >> shift
+        };
         state[(i + 3) % 8] = state[(i + 3) % 8].wrapping_add(state[i]);
         state[(i + 1) % 8] = after.wrapping_add(state[(i + 2) % 8]);
     }

@@ -55,7 +55,13 @@ pub struct Key {
 
 impl Key {
     pub(super) fn new(modulus: BigUint, exponents: Exponents, label: impl Into<String>) -> Self {
-        Self { modulus, exponents, label: label.into(), named_for_js5: false, factors: Arc::default() }
+        Self {
+            modulus,
+            exponents,
+            label: label.into(),
+            named_for_js5: false,
+            factors: Arc::default(),
+        }
     }
 
     pub fn generate(bits: usize) -> Result<Self> {
@@ -64,13 +70,23 @@ impl Key {
 
     pub fn generate_with_exponent(bits: usize, public: BigUint) -> Result<Self> {
         let (least, most) = GENERATED_BITS.into_inner();
-        ensure!(GENERATED_BITS.contains(&bits), "a key has {least} to {most} bits, not {bits}; most clients take 1024");
+        ensure!(
+            GENERATED_BITS.contains(&bits),
+            "a key has {least} to {most} bits, not {bits}; most clients take 1024"
+        );
         let is_usable = public.bit(0) && (2..bits as u64 - 1).contains(&public.bits());
-        ensure!(is_usable, "an exponent is odd, at least 3, and shorter than the key");
+        ensure!(
+            is_usable,
+            "an exponent is odd, at least 3, and shorter than the key"
+        );
         loop {
             let (p, q) = primes::generate(bits)?;
             if let Some(private) = public.modinv(&((&p - 1u8) * (&q - 1u8))) {
-                return Ok(Self::new(p * q, Exponents::Pair { public, private }, "generated"));
+                return Ok(Self::new(
+                    p * q,
+                    Exponents::Pair { public, private },
+                    "generated",
+                ));
             }
         }
     }
@@ -119,19 +135,30 @@ impl Key {
     }
 
     pub fn public(&self) -> Self {
-        let exponent = self.public_exponent().cloned().unwrap_or(USUAL_EXPONENT.into());
-        Self::new(self.modulus.clone(), Exponents::Public(exponent), &self.label)
+        let exponent = self
+            .public_exponent()
+            .cloned()
+            .unwrap_or(USUAL_EXPONENT.into());
+        Self::new(
+            self.modulus.clone(),
+            Exponents::Public(exponent),
+            &self.label,
+        )
     }
 
     /// Where [`Self::public_exponent`] is `None`, the result is right only if the lone exponent is the public one.
     pub fn encrypt(&self, plain: &[u8]) -> Result<Vec<u8>, TooLarge> {
         let block = self.residue(plain)?;
-        Ok(java_bytes(block.modpow(self.encrypting_exponent(), &self.modulus)))
+        Ok(java_bytes(
+            block.modpow(self.encrypting_exponent(), &self.modulus),
+        ))
     }
 
     /// `None` if the key is public or the block cannot be one of its own. A wrong key may still yield noise.
     pub fn decrypt(&self, cipher: &[u8]) -> Option<Vec<u8>> {
-        let (Exponents::Pair { private, .. } | Exponents::Lone(private)) = &self.exponents else { return None };
+        let (Exponents::Pair { private, .. } | Exponents::Lone(private)) = &self.exponents else {
+            return None;
+        };
         let block = self.residue(cipher).ok().filter(|_| !cipher.is_empty())?;
         Some(java_bytes(match self.factors() {
             Some(factors) => factors.decrypt(&block),
@@ -141,42 +168,69 @@ impl Key {
 
     /// Writes the private key for its owner alone and the public key beside it. Returns the private key's path.
     pub fn save_pair(&self, folder: &Path, force: bool) -> Result<PathBuf> {
-        let (Exponents::Pair { public, private }, Some(factors)) = (&self.exponents, self.factors()) else {
+        let (Exponents::Pair { public, private }, Some(factors)) =
+            (&self.exponents, self.factors())
+        else {
             bail!("only a whole private key can be saved");
         };
         let save = |path: &Path, access, force, text: String| {
             files::write(path, access, Existing::from_flag(force), |file| {
-                file.write_all(text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
+                file.write_all(text.as_bytes())
+                    .with_context(|| format!("cannot write {}", path.display()))
             })
         };
-        let (private_path, public_path) = (folder.join(PROXY_KEY_FILE), folder.join(PROXY_PUBLIC_KEY_FILE));
+        let (private_path, public_path) = (
+            folder.join(PROXY_KEY_FILE),
+            folder.join(PROXY_PUBLIC_KEY_FILE),
+        );
         ensure!(
             force || private_path.exists() || !public_path.exists(),
             "{} exists already; pass --force to replace it",
             public_path.display()
         );
-        save(&private_path, Access::Owner, force, pem::encode_private(&self.modulus, public, private, factors)?)?;
-        save(&public_path, Access::Anyone, force, pem::encode_public(&self.modulus, public)?)?;
+        save(
+            &private_path,
+            Access::Owner,
+            force,
+            pem::encode_private(&self.modulus, public, private, factors)?,
+        )?;
+        save(
+            &public_path,
+            Access::Anyone,
+            force,
+            pem::encode_public(&self.modulus, public)?,
+        )?;
         Ok(private_path)
     }
 
     fn encrypting_exponent(&self) -> &BigUint {
-        let (Exponents::Public(public) | Exponents::Pair { public, .. } | Exponents::Lone(public)) = &self.exponents;
+        let (Exponents::Public(public) | Exponents::Pair { public, .. } | Exponents::Lone(public)) =
+            &self.exponents;
         public
     }
 
     fn factors(&self) -> Option<&Factors> {
-        let Exponents::Pair { public, private } = &self.exponents else { return None };
-        self.factors.get_or_init(|| Factors::recover(&self.modulus, public, private)).as_ref()
+        let Exponents::Pair { public, private } = &self.exponents else {
+            return None;
+        };
+        self.factors
+            .get_or_init(|| Factors::recover(&self.modulus, public, private))
+            .as_ref()
     }
 
     /// The block as Java's `modPow` takes it: signed, and a negative one counted back from the modulus.
     fn residue(&self, block: &[u8]) -> Result<BigUint, TooLarge> {
         let number = BigInt::from_signed_bytes_be(block);
         if number.magnitude() >= &self.modulus {
-            return Err(TooLarge { block_bits: number.bits() as usize, key_bits: self.bits() });
+            return Err(TooLarge {
+                block_bits: number.bits() as usize,
+                key_bits: self.bits(),
+            });
         }
-        Ok(number.mod_floor(&self.modulus.clone().into()).into_parts().1)
+        Ok(number
+            .mod_floor(&self.modulus.clone().into())
+            .into_parts()
+            .1)
     }
 }
 
@@ -204,8 +258,18 @@ pub(super) fn is_full_length(exponent: &BigUint, modulus: &BigUint) -> bool {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let kind = if self.is_private() { "private" } else { "public" };
-        write!(f, "{}-bit {kind} key {} ({})", self.bits(), self.fingerprint(), self.label)
+        let kind = if self.is_private() {
+            "private"
+        } else {
+            "public"
+        };
+        write!(
+            f,
+            "{}-bit {kind} key {} ({})",
+            self.bits(),
+            self.fingerprint(),
+            self.label
+        )
     }
 }
 

@@ -19,9 +19,17 @@ pub struct KeyFile {
 impl KeyFile {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        ensure!(!path.is_dir(), "{} is a folder; name the file in it that holds the key", path.display());
-        let keys = parse(&files::read_bytes(path)?).with_context(|| format!("no RSA key in {}", path.display()))?;
-        Ok(Self { path: path.into(), keys })
+        ensure!(
+            !path.is_dir(),
+            "{} is a folder; name the file in it that holds the key",
+            path.display()
+        );
+        let keys = parse(&files::read_bytes(path)?)
+            .with_context(|| format!("no RSA key in {}", path.display()))?;
+        Ok(Self {
+            path: path.into(),
+            keys,
+        })
     }
 
     /// Every candidate, the likeliest login key first. Never empty.
@@ -45,13 +53,19 @@ impl KeyFile {
 fn parse(bytes: &[u8]) -> Result<Vec<Key>> {
     match bytes {
         // A DER sequence with a long length, or with a short one and then a sequence or an integer.
-        [0x30, 0x81..=0x83, ..] | [0x30, _, 0x02, ..] | [0x30, _, 0x30, 0x05..=0x09 | 0x0b | 0x0d | 0x13, 0x06, ..] => {
+        [0x30, 0x81..=0x83, ..]
+        | [0x30, _, 0x02, ..]
+        | [0x30, _, 0x30, 0x05..=0x09 | 0x0b | 0x0d | 0x13, 0x06, ..] => {
             return Ok(vec![pem::decode(bytes, "DER".into())?]);
         }
-        [0xac, 0xed, ..] => bail!("it is a serialized Java object; save the bytes of the key's `getEncoded()` instead"),
+        [0xac, 0xed, ..] => bail!(
+            "it is a serialized Java object; save the bytes of the key's `getEncoded()` instead"
+        ),
         [0xfe, 0xed, 0xfe, 0xed, ..] => bail!("it is a Java key store; export the key as PEM"),
         [b'P', b'K', 3, 4, ..] | [0xca, 0xfe, 0xba, 0xbe, ..] => {
-            bail!("it is a jar or a class file; name the key file, or the source file that holds the modulus")
+            bail!(
+                "it is a jar or a class file; name the key file, or the source file that holds the modulus"
+            )
         }
         _ => {}
     }
@@ -61,7 +75,10 @@ fn parse(bytes: &[u8]) -> Result<Vec<Key>> {
     if found.is_empty() {
         found = pairing::keys(literals::scan(&text, MAX_PARTS)?)?;
     }
-    ensure!(!found.is_empty() || !text.contains('\0'), "it is neither text nor DER");
+    ensure!(
+        !found.is_empty() || !text.contains('\0'),
+        "it is neither text nor DER"
+    );
     ensure!(
         !found.is_empty(),
         "it holds no PEM block and no whole modulus in decimal or hex; docs/keys.md lists the forms that are read"

@@ -11,7 +11,9 @@ const MAX_DIGITS: usize = *KEY_BITS.end() as usize / 3;
 const MAX_NAME: usize = 64;
 const BIG_INTEGER_TYPES: [&str; 2] = ["biginteger", "bigint"];
 /// Words that stand between a name and its value.
-const FILLERS: [&str; 8] = ["new", "string", "str", "int", "parse", "hex", "decimal", "value"];
+const FILLERS: [&str; 8] = [
+    "new", "string", "str", "int", "parse", "hex", "decimal", "value",
+];
 
 pub struct Literal {
     pub value: BigUint,
@@ -46,8 +48,15 @@ impl Literal {
     }
 
     pub fn named_exponent(&self) -> bool {
-        let by_word =
-            self.name_has(&["exponent", "rsaexp", "rsapub", "publicexp", "pubexp", "public_key", "publickey"]);
+        let by_word = self.name_has(&[
+            "exponent",
+            "rsaexp",
+            "rsapub",
+            "publicexp",
+            "pubexp",
+            "public_key",
+            "publickey",
+        ]);
         !self.named_modulus() && (by_word || self.name_ends(&["e", "exp", "public", "pub"]))
     }
 
@@ -63,7 +72,10 @@ impl Literal {
     }
 
     fn name_ends(&self, words: &[&str]) -> bool {
-        self.name.rsplit(['.', '_', '-']).next().is_some_and(|last| is_any(last, words))
+        self.name
+            .rsplit(['.', '_', '-'])
+            .next()
+            .is_some_and(|last| is_any(last, words))
     }
 }
 
@@ -82,7 +94,10 @@ pub fn scan(text: &str, limit: usize) -> Result<Vec<Literal>> {
     let mut rest = text;
     while let Some(start) = rest.find(|c: char| c.is_ascii_alphanumeric()) {
         let offset = text.len() - rest.len() + start;
-        let word = rest[start..].split(|c| !is_word(c)).next().unwrap_or_default();
+        let word = rest[start..]
+            .split(|c| !is_word(c))
+            .next()
+            .unwrap_or_default();
         rest = &rest[start + word.len()..];
         let Some((digits, marked_hex)) = digits_of(word) else {
             let last = word.rsplit('.').next().unwrap_or(word);
@@ -90,7 +105,8 @@ pub fn scan(text: &str, limit: usize) -> Result<Vec<Literal>> {
                 typed = true;
             } else if !is_any(word, &FILLERS) {
                 // A long word may be a mistyped private number, which must not reach a label.
-                let is_name = word.len() <= MAX_NAME && word.bytes().filter(u8::is_ascii_digit).count() < 8;
+                let is_name =
+                    word.len() <= MAX_NAME && word.bytes().filter(u8::is_ascii_digit).count() < 8;
                 (name, typed) = (if is_name { word } else { "" }, false);
             }
             continue;
@@ -102,12 +118,25 @@ pub fn scan(text: &str, limit: usize) -> Result<Vec<Literal>> {
             digits.push_str(more);
             rest = after;
         }
-        let (name, typed) = (std::mem::take(&mut name), std::mem::take(&mut typed) || word.ends_with('n'));
-        let Some(value) = parse(&digits, marked_hex || has_radix_16(rest)) else { continue };
-        let mut literal =
-            Literal { value, name: name.into(), section: String::new(), line: 0, commented_out: false, typed };
+        let (name, typed) = (
+            std::mem::take(&mut name),
+            std::mem::take(&mut typed) || word.ends_with('n'),
+        );
+        let Some(value) = parse(&digits, marked_hex || has_radix_16(rest)) else {
+            continue;
+        };
+        let mut literal = Literal {
+            value,
+            name: name.into(),
+            section: String::new(),
+            line: 0,
+            commented_out: false,
+            typed,
+        };
         let could_be_exponent = literal.value.bit(0) && literal.value.bits() > 1;
-        if literal.is_long() && digits.len() >= LONG_DIGITS || could_be_exponent && literal.named_exponent() {
+        if literal.is_long() && digits.len() >= LONG_DIGITS
+            || could_be_exponent && literal.named_exponent()
+        {
             ensure!(
                 found.len() < limit,
                 "it holds more than {limit} long numbers; copy the key into a file of its own"
@@ -130,20 +159,36 @@ fn digits_of(word: &str) -> Option<(&str, bool)> {
     let bare = word.strip_suffix('n').unwrap_or(word);
     let marked = bare.strip_prefix("0x").or(bare.strip_prefix("0X"));
     let digits = marked.unwrap_or(bare);
-    let is_number = digits.starts_with(|c: char| c.is_ascii_digit()) || digits.len() >= LONG_DIGITS || marked.is_some();
-    (is_number && digits.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some((digits, marked.is_some()))
+    let is_number = digits.starts_with(|c: char| c.is_ascii_digit())
+        || digits.len() >= LONG_DIGITS
+        || marked.is_some();
+    (is_number && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
+        .then_some((digits, marked.is_some()))
 }
 
 /// More digits after `" + "`, or after a backslash at the end of a line.
 fn continuation(rest: &str) -> Option<(&str, &str)> {
-    let joined = || rest.strip_prefix('"')?.trim_start().strip_prefix('+')?.trim_start().strip_prefix('"');
+    let joined = || {
+        rest.strip_prefix('"')?
+            .trim_start()
+            .strip_prefix('+')?
+            .trim_start()
+            .strip_prefix('"')
+    };
     let next = joined().or_else(|| Some(rest.strip_prefix("\\\n")?.trim_start()))?;
-    Some(next.split_at(next.find(|c: char| !c.is_ascii_hexdigit()).unwrap_or(next.len())))
+    Some(
+        next.split_at(
+            next.find(|c: char| !c.is_ascii_hexdigit())
+                .unwrap_or(next.len()),
+        ),
+    )
 }
 
 fn has_radix_16(rest: &str) -> bool {
     let after = rest.trim_start_matches('"').trim_start();
-    let argument = after.strip_prefix(',').or(after.strip_prefix(".toBigInteger("));
+    let argument = after
+        .strip_prefix(',')
+        .or(after.strip_prefix(".toBigInteger("));
     argument
         .and_then(|radix| radix.trim_start().strip_prefix("16"))
         .is_some_and(|end| end.trim_start().starts_with(')'))
@@ -163,8 +208,12 @@ fn locate(literal: &mut Literal, before: &str) {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut lines = before.rsplit('\n');
     let own = lines.next().unwrap_or_default();
-    let is_heading = |line: &&str| line.starts_with('[') || !line.trim().is_empty() && indent(line) < indent(own);
+    let is_heading = |line: &&str| {
+        line.starts_with('[') || !line.trim().is_empty() && indent(line) < indent(own)
+    };
     literal.section = lines.find(is_heading).unwrap_or_default().into();
     literal.line = before.matches('\n').count() + 1;
-    literal.commented_out = ["//", "#", "/*", "*"].iter().any(|mark| own.trim_start().starts_with(mark));
+    literal.commented_out = ["//", "#", "/*", "*"]
+        .iter()
+        .any(|mark| own.trim_start().starts_with(mark));
 }

@@ -10,7 +10,9 @@ mod primes;
 pub mod xtea;
 
 pub use isaac::Isaac;
-pub use key::{Key, OLD_CLIENT_BITS, TooLarge, USUAL_BITS, USUAL_EXPONENT, could_be_modulus, fingerprint};
+pub use key::{
+    Key, OLD_CLIENT_BITS, TooLarge, USUAL_BITS, USUAL_EXPONENT, could_be_modulus, fingerprint,
+};
 pub use key_file::KeyFile;
 
 /// The names of the proxy's key pair in its `keys` folder.

@@ -19,7 +19,8 @@ pub fn armoured_keys(text: &str, limit: usize) -> Result<Vec<Key>> {
     let mut keys = Vec::new();
     for (start, _) in upper.match_indices(BEGIN).take(limit) {
         let line = text[..start].matches('\n').count() + 1;
-        let cut_short = || format!("the PEM block at line {line} has no END line, so the file was cut short");
+        let cut_short =
+            || format!("the PEM block at line {line} has no END line, so the file was cut short");
         let end = start + upper[start..].find("-----END").with_context(cut_short)?;
         let block = text.get(start + BEGIN.len()..end).with_context(cut_short)?;
         let (label, body) = block.split_once("-----").with_context(cut_short)?;
@@ -43,8 +44,10 @@ pub fn armoured_keys(text: &str, limit: usize) -> Result<Vec<Key>> {
         let mut body = body.replace("\\n", "").replace("\\r", "");
         body.retain(|c| !c.is_whitespace() && c != '\\');
         let damaged = || format!("the PEM block at line {line} is damaged");
-        let der =
-            Base64::decode_vec(&body.replace("\"+\"", "")).ok().context("it is not Base64").with_context(damaged)?;
+        let der = Base64::decode_vec(&body.replace("\"+\"", ""))
+            .ok()
+            .context("it is not Base64")
+            .with_context(damaged)?;
         keys.push(decode(&der, format!("PEM, line {line}"))?);
     }
     Ok(keys)
@@ -59,27 +62,46 @@ pub fn decode(der: &[u8], label: String) -> Result<Key> {
     } else {
         (ALGORITHM_OID, der)
     };
-    ensure!(algorithm == ALGORITHM_OID, "the key ({label}) is not an RSA key: its algorithm is {algorithm}");
+    ensure!(
+        algorithm == ALGORITHM_OID,
+        "the key ({label}) is not an RSA key: its algorithm is {algorithm}"
+    );
 
     let number = |uint: UintRef| BigUint::from_bytes_be(uint.as_bytes());
     let (modulus, public, private) = if let Ok(key) = RsaPrivateKeyRef::from_der(inner) {
-        (number(key.modulus), number(key.public_exponent), Some(number(key.private_exponent)))
+        (
+            number(key.modulus),
+            number(key.public_exponent),
+            Some(number(key.private_exponent)),
+        )
     } else if let Ok(key) = RsaPublicKeyRef::from_der(inner) {
         // Lost City's public.pem has the two the wrong way round.
         let (first, second) = (number(key.modulus), number(key.public_exponent));
-        if first > second { (first, second, None) } else { (second, first, None) }
+        if first > second {
+            (first, second, None)
+        } else {
+            (second, first, None)
+        }
     } else {
-        bail!("the key ({label}) is cut short, encrypted or not RSA; `openssl pkey -in FILE -noout` tells which");
+        bail!(
+            "the key ({label}) is cut short, encrypted or not RSA; `openssl pkey -in FILE -noout` tells which"
+        );
     };
     let (bits, (least, most)) = (modulus.bits(), KEY_BITS.into_inner());
-    ensure!(KEY_BITS.contains(&bits), "the key ({label}) has {bits} bits; {least} to {most} are read");
+    ensure!(
+        KEY_BITS.contains(&bits),
+        "the key ({label}) has {bits} bits; {least} to {most} are read"
+    );
     let sound = public < modulus
         && public.bit(0)
         && match &private {
             Some(private) => *private < modulus && undoes(&modulus, &public, private),
             None => !has_small_factor(&modulus),
         };
-    ensure!(sound, "the key ({label}) is damaged: its numbers do not belong together");
+    ensure!(
+        sound,
+        "the key ({label}) is damaged: its numbers do not belong together"
+    );
     let exponents = match private {
         Some(private) => Exponents::Pair { public, private },
         None => Exponents::Public(public),
@@ -87,10 +109,23 @@ pub fn decode(der: &[u8], label: String) -> Result<Key> {
     Ok(Key::new(modulus, exponents, label))
 }
 
-pub fn encode_private(modulus: &BigUint, public: &BigUint, private: &BigUint, factors: &Factors) -> Result<String> {
-    let Factors { p, q, exponent_p, exponent_q, q_inverse } = factors;
-    let [n, e, d, p, q, exponent_p, exponent_q, q_inverse] =
-        [modulus, public, private, p, q, exponent_p, exponent_q, q_inverse].map(BigUint::to_bytes_be);
+pub fn encode_private(
+    modulus: &BigUint,
+    public: &BigUint,
+    private: &BigUint,
+    factors: &Factors,
+) -> Result<String> {
+    let Factors {
+        p,
+        q,
+        exponent_p,
+        exponent_q,
+        q_inverse,
+    } = factors;
+    let [n, e, d, p, q, exponent_p, exponent_q, q_inverse] = [
+        modulus, public, private, p, q, exponent_p, exponent_q, q_inverse,
+    ]
+    .map(BigUint::to_bytes_be);
     let key = RsaPrivateKeyRef {
         modulus: UintRef::new(&n)?,
         public_exponent: UintRef::new(&e)?,
@@ -102,16 +137,30 @@ pub fn encode_private(modulus: &BigUint, public: &BigUint, private: &BigUint, fa
         coefficient: UintRef::new(&q_inverse)?,
         other_prime_infos: None,
     };
-    armour("PRIVATE KEY", &PrivateKeyInfoRef::new(ALGORITHM_ID, OctetStringRef::new(&key.to_der()?)?))
+    armour(
+        "PRIVATE KEY",
+        &PrivateKeyInfoRef::new(ALGORITHM_ID, OctetStringRef::new(&key.to_der()?)?),
+    )
 }
 
 pub fn encode_public(modulus: &BigUint, public: &BigUint) -> Result<String> {
     let [n, e] = [modulus, public].map(BigUint::to_bytes_be);
-    let key = RsaPublicKeyRef { modulus: UintRef::new(&n)?, public_exponent: UintRef::new(&e)? }.to_der()?;
+    let key = RsaPublicKeyRef {
+        modulus: UintRef::new(&n)?,
+        public_exponent: UintRef::new(&e)?,
+    }
+    .to_der()?;
     let subject_public_key = BitStringRef::from_bytes(&key)?;
-    armour("PUBLIC KEY", &SubjectPublicKeyInfoRef { algorithm: ALGORITHM_ID, subject_public_key })
+    armour(
+        "PUBLIC KEY",
+        &SubjectPublicKeyInfoRef {
+            algorithm: ALGORITHM_ID,
+            subject_public_key,
+        },
+    )
 }
 
 fn armour(label: &str, value: &impl Encode) -> Result<String> {
-    Ok(pem::encode_string(label, LineEnding::LF, &value.to_der()?).map_err(pkcs8::der::Error::from)?)
+    Ok(pem::encode_string(label, LineEnding::LF, &value.to_der()?)
+        .map_err(pkcs8::der::Error::from)?)
 }

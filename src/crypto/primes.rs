@@ -28,8 +28,18 @@ pub fn generate(bits: usize) -> Result<(BigUint, BigUint)> {
 /// No modulus has a small factor, while about 19 in 20 other numbers do: one that was cut short, for instance.
 pub fn has_small_factor(number: &BigUint) -> bool {
     let digits = number.to_u32_digits();
-    let divides = |by: u64| digits.iter().rev().fold(0, |rest, &digit| (rest << 32 | u64::from(digit)) % by) == 0;
-    divides(2) || divides(3) || (6..20_000).step_by(6).any(|six| divides(six - 1) || divides(six + 1))
+    let divides = |by: u64| {
+        digits
+            .iter()
+            .rev()
+            .fold(0, |rest, &digit| (rest << 32 | u64::from(digit)) % by)
+            == 0
+    };
+    divides(2)
+        || divides(3)
+        || (6..20_000)
+            .step_by(6)
+            .any(|six| divides(six - 1) || divides(six + 1))
 }
 
 /// What decryption by the Chinese remainder theorem needs, as PKCS#1 stores it.
@@ -52,13 +62,22 @@ impl Factors {
         let p = (2u8..100).find_map(|base| {
             let first = BigUint::from(base).modpow(&odd, modulus);
             let squares = std::iter::successors(Some(first), |root| Some(root * root % modulus));
-            let root = squares.take(halvings as usize).take_while(|root| *root != one).last()?;
+            let root = squares
+                .take(halvings as usize)
+                .take_while(|root| *root != one)
+                .last()?;
             Some((root + 1u8).gcd(modulus)).filter(|factor| *factor != one && factor != modulus)
         })?;
         let other = modulus / &p;
         let (p, q) = if p > other { (p, other) } else { (other, p) };
         let (exponent_p, exponent_q) = (private % (&p - 1u8), private % (&q - 1u8));
-        let factors = Self { q_inverse: q.modinv(&p)?, exponent_p, exponent_q, p, q };
+        let factors = Self {
+            q_inverse: q.modinv(&p)?,
+            exponent_p,
+            exponent_q,
+            p,
+            q,
+        };
         // With more than two primes the shortcut is wrong.
         let probe = modulus >> 1u8;
         (factors.decrypt(&probe.modpow(public, modulus)) == probe).then_some(factors)

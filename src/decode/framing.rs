@@ -16,7 +16,12 @@ pub struct Keystream {
 impl Keystream {
     pub fn new(seed: [i32; 4], from: Side) -> Self {
         let lead = if from == Side::Server { 50 } else { 0 };
-        Self { isaac: Some(Box::new(Isaac::new(&seed.map(|word| word.wrapping_add(lead) as u32)))), ..Self::default() }
+        Self {
+            isaac: Some(Box::new(Isaac::new(
+                &seed.map(|word| word.wrapping_add(lead) as u32),
+            ))),
+            ..Self::default()
+        }
     }
 
     pub fn off() -> Self {
@@ -30,7 +35,9 @@ impl Keystream {
     /// 0 for a value that was forgotten.
     #[inline]
     pub fn mask(&mut self, number: u64) -> u8 {
-        let (Some(isaac), Some(index)) = (&mut self.isaac, number.checked_sub(self.first)) else { return 0 };
+        let (Some(isaac), Some(index)) = (&mut self.isaac, number.checked_sub(self.first)) else {
+            return 0;
+        };
         while self.masks.len() as u64 <= index {
             self.masks.extend((0..256).map(|_| isaac.next_word() as u8));
         }
@@ -87,7 +94,10 @@ impl Extent<'_> {
     /// Where the next packet starts, if this one starts at `start`.
     #[inline]
     pub fn after(&self, start: Cursor) -> Cursor {
-        let masked = self.def.masked_from.map_or(0, |from| self.payload_length.saturating_sub(from));
+        let masked = self
+            .def
+            .masked_from
+            .map_or(0, |from| self.payload_length.saturating_sub(from));
         Cursor {
             offset: start.offset + self.wire_length() as u64,
             spent: start.spent + (self.opcode_length + masked) as u64,
@@ -96,7 +106,9 @@ impl Extent<'_> {
 
     /// Undoes the mask, if the packet has one. `spent` is that of the packet's start.
     pub fn unmask(&self, payload: &mut [u8], keys: &mut Keystream, spent: u64) {
-        let masked = payload.iter_mut().skip(self.def.masked_from.unwrap_or(usize::MAX));
+        let masked = payload
+            .iter_mut()
+            .skip(self.def.masked_from.unwrap_or(usize::MAX));
         masked
             .zip(spent + self.opcode_length as u64..)
             .for_each(|(byte, number)| *byte = byte.wrapping_sub(keys.mask(number)));
@@ -105,21 +117,44 @@ impl Extent<'_> {
 
 /// The opcode at the front of `bytes`, and the bytes that it takes.
 #[inline]
-pub fn read_opcode(table: &Table, keys: &mut Keystream, spent: u64, bytes: &[u8]) -> Option<(u16, usize)> {
+pub fn read_opcode(
+    table: &Table,
+    keys: &mut Keystream,
+    spent: u64,
+    bytes: &[u8],
+) -> Option<(u16, usize)> {
     let first = bytes.first()?.wrapping_sub(keys.mask(spent));
     if first < 128 || !table.wide_opcodes {
         return Some((first.into(), 1));
     }
-    Some((u16::from_be_bytes([first - 128, bytes.get(1)?.wrapping_sub(keys.mask(spent + 1))]), 2))
+    Some((
+        u16::from_be_bytes([
+            first - 128,
+            bytes.get(1)?.wrapping_sub(keys.mask(spent + 1)),
+        ]),
+        2,
+    ))
 }
 
 #[inline(always)]
 pub fn next<'a>(table: &'a Table, keys: &mut Keystream, spent: u64, bytes: &[u8]) -> Next<'a> {
-    let Some((opcode, opcode_length)) = read_opcode(table, keys, spent, bytes) else { return Next::Partial(None) };
-    let Some(def) = table.get(opcode) else { return Next::Unknown { opcode } };
-    let extent =
-        def.size.length(&bytes[opcode_length..]).map(|payload_length| Extent { def, opcode_length, payload_length });
-    extent.filter(|extent| extent.wire_length() <= bytes.len()).map_or(Next::Partial(Some(def)), Next::Packet)
+    let Some((opcode, opcode_length)) = read_opcode(table, keys, spent, bytes) else {
+        return Next::Partial(None);
+    };
+    let Some(def) = table.get(opcode) else {
+        return Next::Unknown { opcode };
+    };
+    let extent = def
+        .size
+        .length(&bytes[opcode_length..])
+        .map(|payload_length| Extent {
+            def,
+            opcode_length,
+            payload_length,
+        });
+    extent
+        .filter(|extent| extent.wire_length() <= bytes.len())
+        .map_or(Next::Partial(Some(def)), Next::Packet)
 }
 
 /// Frames packets as one side would send them.
@@ -137,16 +172,25 @@ impl PacketWriter {
     /// Writes the payload as it is, also if it does not suit the packet's size.
     pub fn write(&mut self, table: &Table, def: &PacketDef, payload: &[u8], out: &mut Vec<u8>) {
         let wide = table.wide_opcodes && def.opcode >= 128;
-        self.masked(&(def.opcode | 0x8000).to_be_bytes()[usize::from(!wide)..], out);
+        self.masked(
+            &(def.opcode | 0x8000).to_be_bytes()[usize::from(!wide)..],
+            out,
+        );
         def.size.write_length(payload.len(), out);
-        let (plain, masked) = payload.split_at(def.masked_from.unwrap_or(usize::MAX).min(payload.len()));
+        let (plain, masked) =
+            payload.split_at(def.masked_from.unwrap_or(usize::MAX).min(payload.len()));
         out.extend_from_slice(plain);
         self.masked(masked, out);
         self.keys.forget_before(self.spent.saturating_sub(1 << 17));
     }
 
     pub fn masked(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
-        out.extend(bytes.iter().zip(self.spent..).map(|(byte, number)| byte.wrapping_add(self.keys.mask(number))));
+        out.extend(
+            bytes
+                .iter()
+                .zip(self.spent..)
+                .map(|(byte, number)| byte.wrapping_add(self.keys.mask(number))),
+        );
         self.spent += bytes.len() as u64;
     }
 }

@@ -16,24 +16,41 @@ pub fn address_length(family: Family) -> usize {
 }
 
 pub fn address(bytes: &[u8]) -> (u8, u32) {
-    (bytes[0], bytes[1..].iter().fold(0, |group, &byte| group << 8 | u32::from(byte)))
+    (
+        bytes[0],
+        bytes[1..]
+            .iter()
+            .fold(0, |group, &byte| group << 8 | u32::from(byte)),
+    )
 }
 
 fn address_bytes(family: Family, archive: u8, group: u32) -> Vec<u8> {
-    [&[archive], &group.to_be_bytes()[5 - address_length(family)..]].concat()
+    [
+        &[archive],
+        &group.to_be_bytes()[5 - address_length(family)..],
+    ]
+    .concat()
 }
 
 pub fn request(family: Family, archive: u8, group: u32, urgent: bool) -> Vec<u8> {
     [vec![urgent.into()], address_bytes(family, archive, group)].concat()
 }
 
-pub fn response(family: Family, archive: u8, group: u32, container: &[u8], prefetch: bool) -> Vec<u8> {
+pub fn response(
+    family: Family,
+    archive: u8,
+    group: u32,
+    container: &[u8],
+    prefetch: bool,
+) -> Vec<u8> {
     let mut whole = [&address_bytes(family, archive, group), container].concat();
     if let Some(compression) = whole.get_mut(address_length(family)).filter(|_| prefetch) {
         *compression |= PREFETCH;
     }
     let later = whole.split_off(whole.len().min(BLOCK));
-    later.chunks(BLOCK - 1).for_each(|block| whole.extend([MARKER].iter().chain(block)));
+    later
+        .chunks(BLOCK - 1)
+        .for_each(|block| whole.extend([MARKER].iter().chain(block)));
     whole
 }
 

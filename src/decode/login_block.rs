@@ -76,16 +76,20 @@ pub fn open<'a>(
         };
         login.is_no_accident().then_some(login)
     };
-    let block = length_prefixed(after_header).filter(|(block, _)| header.mismatch.is_none() && !block.is_empty());
+    let block = length_prefixed(after_header)
+        .filter(|(block, _)| header.mismatch.is_none() && !block.is_empty());
     if protocol.login.rsa != Switch::On {
         let repeated = || {
-            let repeats =
-                |end| length_prefixed(&after_header[end..]).filter(|(again, _)| *again == &after_header[..end]);
+            let repeats = |end| {
+                length_prefixed(&after_header[end..])
+                    .filter(|(again, _)| *again == &after_header[..end])
+            };
             let (block, details) = (MIN_PLAINTEXT..after_header.len()).find_map(repeats)?;
             attempt(Opener::NoKeyRepeated, None, block, details)
         };
-        if let Some(login) =
-            block.and_then(|(block, details)| attempt(Opener::NoKey, None, block, details)).or_else(repeated)
+        if let Some(login) = block
+            .and_then(|(block, details)| attempt(Opener::NoKey, None, block, details))
+            .or_else(repeated)
         {
             return Ok(login);
         }
@@ -96,22 +100,36 @@ pub fn open<'a>(
         .chain(keys.server.iter().map(|key| (Opener::ServerKey, key)))
         .filter(|_| protocol.login.rsa != Switch::Off);
     all.find_map(|(opener, key)| attempt(opener, Some(key), &key.decrypt(block)?, details))
-        .ok_or(Unopened::WrongKey { block_bytes: block.len() })
+        .ok_or(Unopened::WrongKey {
+            block_bytes: block.len(),
+        })
 }
 
 fn length_prefixed(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut reader = Reader::new(bytes);
-    let block = reader.u16().and_then(|length| reader.bytes(length.into())).ok()?;
+    let block = reader
+        .u16()
+        .and_then(|length| reader.bytes(length.into()))
+        .ok()?;
     Some((block, reader.remaining()))
 }
 
 fn seed_in(rsa: &Decoded, name: &str) -> Option<[i32; 4]> {
-    let words: Option<Vec<_>> = rsa.values[name].as_array()?.iter().map(|word| Some(int_of(word)? as i32)).collect();
+    let words: Option<Vec<_>> = rsa.values[name]
+        .as_array()?
+        .iter()
+        .map(|word| Some(int_of(word)? as i32))
+        .collect();
     words?.try_into().ok()
 }
 
 /// The block deciphered or as it is, whichever reads better.
-fn open_details(protocol: &Protocol, request: &LoginRequest, sent: &[u8], seed: [i32; 4]) -> (Vec<u8>, Decoded, bool) {
+fn open_details(
+    protocol: &Protocol,
+    request: &LoginRequest,
+    sent: &[u8],
+    seed: [i32; 4],
+) -> (Vec<u8>, Decoded, bool) {
     let read = |enciphered: bool| {
         let mut bytes = sent.to_vec();
         if enciphered {
@@ -122,7 +140,12 @@ fn open_details(protocol: &Protocol, request: &LoginRequest, sent: &[u8], seed: 
     };
     let merit = |(bytes, details, _): &(Vec<u8>, Decoded, bool)| {
         let name = username_in(details).map(|name| name.is_ascii());
-        (name.is_some(), details.mismatch.is_none() && details.used == bytes.len(), name, details.mismatch.is_none())
+        (
+            name.is_some(),
+            details.mismatch.is_none() && details.used == bytes.len(),
+            name,
+            details.mismatch.is_none(),
+        )
     };
     match protocol.login.xtea {
         Switch::Auto => std::cmp::max_by_key(read(false), read(true), merit),
@@ -134,7 +157,10 @@ fn username_in(details: &Decoded) -> Option<String> {
     let span = details.spans.iter().find(|span| span.name == "username")?;
     let value = details.values.pointer(&span.pointer)?;
     if span.scalar?.is_text() {
-        return value.as_str().filter(|name| !name.contains(char::is_control)).map(str::to_owned);
+        return value
+            .as_str()
+            .filter(|name| !name.contains(char::is_control))
+            .map(str::to_owned);
     }
     let packed = int_of(value)? as u64;
     Some(base37::decode(packed).unwrap_or_else(|| packed.to_string()))
@@ -143,11 +169,20 @@ fn username_in(details: &Decoded) -> Option<String> {
 impl OpenLogin<'_> {
     /// A wrong key gives random bytes as long as its modulus, and one in a few hundred of those fits the layout.
     fn is_no_accident(&self) -> bool {
-        let short = self.key.is_some_and(|key| self.rsa_bytes.len() + 4 <= key.bits() / 8);
-        let exact = self.rsa.used == self.rsa_bytes.len() && self.password().bytes().all(|it| matches!(it, 32..127));
-        let named = self.username().is_some_and(|name| name.len() >= 3 && name.is_ascii());
+        let short = self
+            .key
+            .is_some_and(|key| self.rsa_bytes.len() + 4 <= key.bits() / 8);
+        let exact = self.rsa.used == self.rsa_bytes.len()
+            && self.password().bytes().all(|it| matches!(it, 32..127));
+        let named = self
+            .username()
+            .is_some_and(|name| name.len() >= 3 && name.is_ascii());
         // A seed that spells text is a string which the client put before it, and may be the password.
-        let spells_text = self.seed.iter().flat_map(|word| word.to_be_bytes()).all(|byte| matches!(byte, 32..127));
+        let spells_text = self
+            .seed
+            .iter()
+            .flat_map(|word| word.to_be_bytes())
+            .all(|byte| matches!(byte, 32..127));
         !spells_text && (short || exact || named && self.details.mismatch.is_none())
     }
 
@@ -170,7 +205,12 @@ impl OpenLogin<'_> {
     /// The client's CRC for each archive.
     pub fn crcs(&self) -> Vec<(u8, u32)> {
         let entry = |(span, value): (&crate::protocol::layout::Span, _)| {
-            let archive = span.pointer.strip_prefix("/crcs/")?.trim_start_matches("archive_").parse().ok()?;
+            let archive = span
+                .pointer
+                .strip_prefix("/crcs/")?
+                .trim_start_matches("archive_")
+                .parse()
+                .ok()?;
             Some((archive, int_of(value)? as u32))
         };
         self.details.leaves().filter_map(entry).collect()
@@ -178,7 +218,12 @@ impl OpenLogin<'_> {
 
     /// The whole packet as a client that holds `key` would have sent it.
     pub fn under_key(&self, opcode: u8, key: &Key) -> Result<Vec<u8>> {
-        assemble(opcode, self.header_bytes, &key.encrypt(&self.rsa_bytes)?, self.sent_details)
+        assemble(
+            opcode,
+            self.header_bytes,
+            &key.encrypt(&self.rsa_bytes)?,
+            self.sent_details,
+        )
     }
 }
 
@@ -193,15 +238,32 @@ pub fn build(
 ) -> Result<Vec<u8>> {
     let (mut block, mut details) = (request.rsa.encode(&fields["rsa"])?, details.to_vec());
     if xtea {
-        xtea::encipher(&mut details, seed_in(&request.rsa.decode(&block), "seed").context("the login has no seed")?);
+        xtea::encipher(
+            &mut details,
+            seed_in(&request.rsa.decode(&block), "seed").context("the login has no seed")?,
+        );
     }
     if let Some(key) = key {
         block = key.encrypt(&block)?;
     }
-    assemble(opcode, &request.header.encode(&fields["header"])?, &block, &details)
+    assemble(
+        opcode,
+        &request.header.encode(&fields["header"])?,
+        &block,
+        &details,
+    )
 }
 
 fn assemble(opcode: u8, header: &[u8], block: &[u8], details: &[u8]) -> Result<Vec<u8>> {
-    let length = u16::try_from(header.len() + 2 + block.len() + details.len()).context("the login is too long")?;
-    Ok([&[opcode], &length.to_be_bytes()[..], header, &(block.len() as u16).to_be_bytes(), block, details].concat())
+    let length = u16::try_from(header.len() + 2 + block.len() + details.len())
+        .context("the login is too long")?;
+    Ok([
+        &[opcode],
+        &length.to_be_bytes()[..],
+        header,
+        &(block.len() as u16).to_be_bytes(),
+        block,
+        details,
+    ]
+    .concat())
 }

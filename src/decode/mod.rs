@@ -68,7 +68,11 @@ struct Connection {
 
 impl Decoder {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { shared: Shared::new(settings), connections: BTreeMap::new(), opened: 0 }
+        Self {
+            shared: Shared::new(settings),
+            connections: BTreeMap::new(),
+            opened: 0,
+        }
     }
 
     /// What has been decoded and not yet taken.
@@ -80,24 +84,40 @@ impl Decoder {
         self.opened += 1;
         let state = ConnState::new(self.opened, &open.server);
         let splitter = Splitter::new(self.shared.settings.clone());
-        self.connections
-            .insert(self.opened, Connection { splitter, state, closed: BySide::default(), closes: VecDeque::new() });
-        self.shared.journal.push(time_us, Some(self.opened), Body::Open(open));
+        self.connections.insert(
+            self.opened,
+            Connection {
+                splitter,
+                state,
+                closed: BySide::default(),
+                closes: VecDeque::new(),
+            },
+        );
+        self.shared
+            .journal
+            .push(time_us, Some(self.opened), Body::Open(open));
         self.opened
     }
 
     pub fn feed(&mut self, conn: ConnId, time_us: u64, from: Side, bytes: &[u8]) {
         self.judge_overdue(time_us);
         self.drive(conn, time_us, |splitter, recorder| {
-            let is_first = splitter.expects_login() && Side::BOTH.iter().all(|&side| splitter.received(side) == 0);
-            recorder.conn.hear(time_us, from, is_first && bytes.first().copied().is_some_and(split::opens_service));
+            let is_first = splitter.expects_login()
+                && Side::BOTH.iter().all(|&side| splitter.received(side) == 0);
+            recorder.conn.hear(
+                time_us,
+                from,
+                is_first && bytes.first().copied().is_some_and(split::opens_service),
+            );
             splitter.feed(time_us, from, bytes, recorder);
         });
     }
 
     /// Some of that side's bytes are missing from the recording, so nothing after them can be decoded.
     pub fn gap(&mut self, conn: ConnId, time_us: u64, from: Side, length: u64) {
-        self.drive(conn, time_us, |splitter, recorder| splitter.gap(time_us, from, length, recorder));
+        self.drive(conn, time_us, |splitter, recorder| {
+            splitter.gap(time_us, from, length, recorder)
+        });
     }
 
     /// The recording starts in the middle of this connection, so its bytes could be part of a login.
@@ -107,20 +127,29 @@ impl Decoder {
 
     /// That side will send no more. The connection is forgotten once both have closed.
     pub fn close(&mut self, conn: ConnId, time_us: u64, from: Side, how: Ending) {
-        let bytes = self.connections.get(&conn).map_or(0, |connection| connection.splitter.received(from));
+        let bytes = self
+            .connections
+            .get(&conn)
+            .map_or(0, |connection| connection.splitter.received(from));
         self.restate_close(conn, time_us, Close { from, how, bytes });
     }
 
     /// [`Self::close`], for a source that knows better how many bytes were sent.
     pub fn restate_close(&mut self, conn: ConnId, time_us: u64, close: Close) {
         let from = close.from;
-        let Some(connection) = self.connections.get_mut(&conn).filter(|connection| !connection.closed[from]) else {
+        let Some(connection) = self
+            .connections
+            .get_mut(&conn)
+            .filter(|connection| !connection.closed[from])
+        else {
             return;
         };
         connection.closed[from] = true;
         let last = connection.closed[from.other()];
         connection.closes.push_back(close);
-        self.drive(conn, time_us, |splitter, recorder| splitter.close(time_us, from, last, recorder));
+        self.drive(conn, time_us, |splitter, recorder| {
+            splitter.close(time_us, from, last, recorder)
+        });
     }
 
     /// The searches that connections are waiting for. Each needs a call of [`Self::take_verdict`].
@@ -129,14 +158,25 @@ impl Decoder {
     }
 
     /// `None` for a search that was not run. That side is then decoded no further.
-    pub fn take_verdict(&mut self, conn: ConnId, time_us: u64, ticket: Ticket, verdict: Option<Verdict>) {
-        self.drive(conn, time_us, |splitter, recorder| splitter.take_verdict(time_us, ticket, verdict, recorder));
+    pub fn take_verdict(
+        &mut self,
+        conn: ConnId,
+        time_us: u64,
+        ticket: Ticket,
+        verdict: Option<Verdict>,
+    ) {
+        self.drive(conn, time_us, |splitter, recorder| {
+            splitter.take_verdict(time_us, ticket, verdict, recorder)
+        });
     }
 
     /// Settles what has waited long enough for more evidence. A live source calls it while [`Self::is_waiting`].
     pub fn tick(&mut self, time_us: u64) {
         self.judge_overdue(time_us);
-        let waiting = self.connections.iter().filter(|(_, connection)| connection.is_waiting());
+        let waiting = self
+            .connections
+            .iter()
+            .filter(|(_, connection)| connection.is_waiting());
         for conn in waiting.map(|(&conn, _)| conn).collect::<Vec<_>>() {
             self.drive(conn, time_us, |splitter, recorder| {
                 splitter.tick(time_us, recorder);
@@ -147,7 +187,9 @@ impl Decoder {
 
     /// For a source that writes the client's packets itself: those that are held need not wait for their time.
     pub fn believe_client(&mut self, conn: ConnId, time_us: u64) {
-        self.drive(conn, time_us, |splitter, recorder| splitter.judge_overdue(time_us + HOLD_US, recorder));
+        self.drive(conn, time_us, |splitter, recorder| {
+            splitter.judge_overdue(time_us + HOLD_US, recorder)
+        });
     }
 
     /// Any connection's traffic shows that time has passed, so that no held packet keeps the others' lines waiting.
@@ -156,23 +198,30 @@ impl Decoder {
         while let Some((conn, since_us)) = self.shared.journal.oldest_held()
             && since_us.saturating_add(HOLD_US) <= time_us
         {
-            self.drive(conn, time_us, |splitter, recorder| splitter.judge_overdue(time_us, recorder));
+            self.drive(conn, time_us, |splitter, recorder| {
+                splitter.judge_overdue(time_us, recorder)
+            });
             if self.shared.journal.oldest_held() == Some((conn, since_us)) {
                 // Only a failure of ours leaves a packet without its verdict.
-                self.drive(conn, time_us, |_, recorder| recorder.doubt_all_held(time_us));
+                self.drive(conn, time_us, |_, recorder| {
+                    recorder.doubt_all_held(time_us)
+                });
                 return;
             }
         }
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.shared.journal.waiting_bytes() > 0 || self.connections.values().any(Connection::is_waiting)
+        self.shared.journal.waiting_bytes() > 0
+            || self.connections.values().any(Connection::is_waiting)
     }
 
     /// The recording ends. Only searches that run elsewhere can still add to it.
     pub fn finish(&mut self, time_us: u64) {
         for conn in self.connections.keys().copied().collect::<Vec<_>>() {
-            Side::BOTH.into_iter().for_each(|from| self.close(conn, time_us, from, Ending::CutOff));
+            Side::BOTH
+                .into_iter()
+                .for_each(|from| self.close(conn, time_us, from, Ending::CutOff));
         }
     }
 
@@ -186,7 +235,9 @@ impl Decoder {
 
     /// Names the revision of the records that will be restated.
     pub fn use_protocol(&mut self, conn: ConnId, time_us: u64, protocol: &Arc<Protocol>) {
-        self.drive(conn, time_us, |_, recorder| recorder.use_protocol(time_us, protocol));
+        self.drive(conn, time_us, |_, recorder| {
+            recorder.use_protocol(time_us, protocol)
+        });
     }
 
     /// For a source that has no login bytes: what is fed from here on is game packets.
@@ -199,9 +250,25 @@ impl Decoder {
     }
 
     /// Bytes are relayed before they are decoded, so a fault of ours costs one connection its records and no more.
-    fn drive(&mut self, conn: ConnId, time_us: u64, step: impl FnOnce(&mut Splitter, &mut Recorder)) {
-        let Some(Connection { splitter, state, closed, closes }) = self.connections.get_mut(&conn) else { return };
-        let mut recorder = Recorder { shared: &mut self.shared, conn: state };
+    fn drive(
+        &mut self,
+        conn: ConnId,
+        time_us: u64,
+        step: impl FnOnce(&mut Splitter, &mut Recorder),
+    ) {
+        let Some(Connection {
+            splitter,
+            state,
+            closed,
+            closes,
+        }) = self.connections.get_mut(&conn)
+        else {
+            return;
+        };
+        let mut recorder = Recorder {
+            shared: &mut self.shared,
+            conn: state,
+        };
         if catch_unwind(AssertUnwindSafe(|| step(splitter, &mut recorder))).is_err() {
             splitter.abandon();
             recorder.shared.journal.drop_unfinished_line();
@@ -210,7 +277,10 @@ impl Decoder {
                 Code::DecoderFailed,
                 "runetap's decoder failed, so this connection is only relayed from here",
             );
-            recorder.frame(time_us, Frame::Finding(finding.next("Please report this, with the revision in use.")));
+            recorder.frame(
+                time_us,
+                Frame::Finding(finding.next("Please report this, with the revision in use.")),
+            );
         }
         while let Some(close) = closes.pop_front_if(|_| !splitter.is_searching()) {
             let is_last = closes.is_empty() && closed.0 == [true; 2];

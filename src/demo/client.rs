@@ -40,7 +40,10 @@ impl Client {
 
         let mut world = self.log_in(WORLD_LOGIN)?;
         wait_for(&mut world, |name, _| name == "MESSAGE_GAME")?;
-        world.queue("WINDOW_STATUS", json!({ "mode": 1, "width": 765, "height": 503 }))?;
+        world.queue(
+            "WINDOW_STATUS",
+            json!({ "mode": 1, "width": 765, "height": 503 }),
+        )?;
         for action in (0..times).flat_map(|_| 0..ACTIONS) {
             idle(&mut world)?;
             if action % 2 == 0 {
@@ -62,20 +65,32 @@ impl Client {
         let hello = json!({ "hello": { "revision": 751, "sub_revision": 1, "token": "demo" } });
         let mut server = self.connect()?;
         server.write(
-            &[vec![JS5_SERVICE], protocol().layout("js5_hello").context("no JS5 hello")?.encode(&hello)?].concat(),
+            &[
+                vec![JS5_SERVICE],
+                protocol()
+                    .layout("js5_hello")
+                    .context("no JS5 hello")?
+                    .encode(&hello)?,
+            ]
+            .concat(),
         )?;
         server.take(1 + 25 * 4)?;
         server.write(&[6, 0, 0, 3, 0, 0, 3, 0, 0, 0, 0, 0])?;
         for ((archive, group), container) in content::cache()?.into_iter().rev() {
             let urgent = archive == TABLES;
             server.write(&js5_framing::request(Family::Rs2, archive, group, urgent))?;
-            server.take(js5_framing::response(Family::Rs2, archive, group, &container, !urgent).len())?;
+            server.take(
+                js5_framing::response(Family::Rs2, archive, group, &container, !urgent).len(),
+            )?;
         }
         Ok(())
     }
 
     fn log_in(&self, opcode: u8) -> Result<Peer> {
-        let (request, seed) = (&protocol().login.requests[&opcode], rand::random::<[i32; 4]>());
+        let (request, seed) = (
+            &protocol().login.requests[&opcode],
+            rand::random::<[i32; 4]>(),
+        );
         let fields = json!({ "header": { "revision": 751, "sub_revision": 1 }, "rsa": { "magic": 10, "seed": seed, "password": PASSWORD } });
         let details = request
             .details
@@ -83,7 +98,14 @@ impl Client {
         let mut server = self.connect()?;
         server.write(&[GAME_SERVICE])?;
         server.take_byte()?;
-        server.write(&login_block::build(opcode, request, &fields, &details, Some(&self.key), true)?)?;
+        server.write(&login_block::build(
+            opcode,
+            request,
+            &fields,
+            &details,
+            Some(&self.key),
+            true,
+        )?)?;
         let code = server.take_byte()?;
         ensure!(code == 2, "the server refused the login with code {code}");
         let length = server.take_byte()?;
@@ -95,7 +117,9 @@ impl Client {
 
 fn idle(world: &mut Peer) -> Result<()> {
     for tick in 1..=TICKS_BETWEEN_ACTIONS {
-        wait_for(world, |name, id| name == "VARP_LARGE" && id == Some(CLOCK_VARP.into()))?;
+        wait_for(world, |name, id| {
+            name == "VARP_LARGE" && id == Some(CLOCK_VARP.into())
+        })?;
         if tick % 3 == 0 {
             world.queue("KEEPALIVE", json!({}))?;
         }
@@ -107,7 +131,9 @@ fn idle(world: &mut Peer) -> Result<()> {
 fn wait_for(server: &mut Peer, wanted: impl Fn(&str, Option<i64>) -> bool) -> Result<()> {
     server.flush()?;
     loop {
-        let (name, fields) = server.receive(PATIENCE)?.context("the server fell silent")?;
+        let (name, fields) = server
+            .receive(PATIENCE)?
+            .context("the server fell silent")?;
         if wanted(name, fields.int("id")) {
             return Ok(());
         }

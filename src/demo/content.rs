@@ -5,16 +5,46 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::cache::{
-    CONFIGS, Compression, Definitions, GroupEntry, MASTER_INDEX, MasterIndex, ReferenceTable, TABLES, Varbit,
-    container, group,
+    CONFIGS, Compression, Definitions, GroupEntry, MASTER_INDEX, MasterIndex, ReferenceTable,
+    TABLES, Varbit, container, group,
 };
 
-pub const QUEST_STAGE: Varbit = Varbit { id: 3550, varp: 29, lsb: 4, msb: 7 };
-pub const PATCH: Varbit = Varbit { id: 708, varp: 504, lsb: 0, msb: 7 };
-pub const MINUTE: Varbit = Varbit { id: 8354, varp: 1042, lsb: 0, msb: 5 };
-pub const WIND: Varbit = Varbit { id: 8355, varp: 1042, lsb: 6, msb: 8 };
-const MET_THE_COOK: Varbit = Varbit { id: 3549, varp: 29, lsb: 0, msb: 0 };
-const PATCH_TWO: Varbit = Varbit { id: 709, varp: 504, lsb: 8, msb: 15 };
+pub const QUEST_STAGE: Varbit = Varbit {
+    id: 3550,
+    varp: 29,
+    lsb: 4,
+    msb: 7,
+};
+pub const PATCH: Varbit = Varbit {
+    id: 708,
+    varp: 504,
+    lsb: 0,
+    msb: 7,
+};
+pub const MINUTE: Varbit = Varbit {
+    id: 8354,
+    varp: 1042,
+    lsb: 0,
+    msb: 5,
+};
+pub const WIND: Varbit = Varbit {
+    id: 8355,
+    varp: 1042,
+    lsb: 6,
+    msb: 8,
+};
+const MET_THE_COOK: Varbit = Varbit {
+    id: 3549,
+    varp: 29,
+    lsb: 0,
+    msb: 0,
+};
+const PATCH_TWO: Varbit = Varbit {
+    id: 709,
+    varp: 504,
+    lsb: 8,
+    msb: 15,
+};
 pub const CLOCK_VARP: u32 = 3079;
 pub const QUEST_POINTS_VARP: u32 = 101;
 pub const ENERGY_VARC: u32 = 10;
@@ -40,7 +70,9 @@ pub fn names() -> Definitions {
         (CLOCK_VARP, "server_tick"),
     ];
     Definitions {
-        varbit_names: VARBITS.map(|(varbit, name)| (varbit.id, name.to_owned())).into(),
+        varbit_names: VARBITS
+            .map(|(varbit, name)| (varbit.id, name.to_owned()))
+            .into(),
         varp_names: varps.map(|(id, name)| (id, name.to_owned())).into(),
         varc_names: vec![(ENERGY_VARC, "run_energy".into())],
         ..Definitions::default()
@@ -49,25 +81,54 @@ pub fn names() -> Definitions {
 
 /// Each group's container, with the master index and the reference tables last.
 pub fn cache() -> Result<BTreeMap<(u8, u32), Vec<u8>>> {
-    let varbits = container::pack(&group::join(&VARBITS.map(|(varbit, _)| varbit.to_751_config())), Compression::Bzip2);
+    let varbits = container::pack(
+        &group::join(&VARBITS.map(|(varbit, _)| varbit.to_751_config())),
+        Compression::Bzip2,
+    );
     let mut entries = BTreeMap::from([(
         CONFIGS,
-        vec![GroupEntry::new(VARBIT_GROUP, &varbits, VARBITS.map(|(varbit, _)| varbit.id))],
+        vec![GroupEntry::new(
+            VARBIT_GROUP,
+            &varbits,
+            VARBITS.map(|(varbit, _)| varbit.id),
+        )],
     )]);
     let mut groups = BTreeMap::from([((CONFIGS, VARBIT_GROUP), varbits)]);
     for id in 0..6u32 {
-        let filler: Vec<u8> = (0..400 << id).map(|at: u32| (at.wrapping_mul(at + id) >> 5) as u8).collect();
-        let model = container::pack(&filler, if id % 2 == 0 { Compression::Gzip } else { Compression::None });
-        entries.entry(MODELS).or_default().push(GroupEntry::new(id, &model, [0]));
+        let filler: Vec<u8> = (0..400 << id)
+            .map(|at: u32| (at.wrapping_mul(at + id) >> 5) as u8)
+            .collect();
+        let model = container::pack(
+            &filler,
+            if id % 2 == 0 {
+                Compression::Gzip
+            } else {
+                Compression::None
+            },
+        );
+        entries
+            .entry(MODELS)
+            .or_default()
+            .push(GroupEntry::new(id, &model, [0]));
         groups.insert((MODELS, id), model);
     }
     let mut tables = vec![Vec::new(); usize::from(MODELS) + 1];
     for (archive, entries) in entries {
-        let table = container::pack(&ReferenceTable { version: 1, groups: entries }.to_bytes(), Compression::Gzip);
+        let table = container::pack(
+            &ReferenceTable {
+                version: 1,
+                groups: entries,
+            }
+            .to_bytes(),
+            Compression::Gzip,
+        );
         groups.insert((TABLES, archive.into()), table.clone());
         tables[usize::from(archive)] = table;
     }
     let master = MasterIndex::build(&tables, |digest| [&[10], &digest[..]].concat())?;
-    groups.insert((TABLES, MASTER_INDEX), container::pack(&master, Compression::None));
+    groups.insert(
+        (TABLES, MASTER_INDEX),
+        container::pack(&master, Compression::None),
+    );
     Ok(groups)
 }

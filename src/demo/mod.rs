@@ -29,6 +29,14 @@ pub fn protocol() -> &'static Arc<Protocol> {
 
 /// For a proxy that has a key of its own and knows only the server's public one.
 pub fn settings(proxy_key: &Key, server: &Server) -> Settings {
-    let keys = Keyring { proxy: vec![proxy_key.clone()], server: vec![server.key().public()] };
-    Settings { protocol: Some(protocol().clone()), keys, definitions: content::names(), ..Settings::default() }
+    let keys = Keyring {
+        proxy: vec![proxy_key.clone()],
+        server: vec![server.key().public()],
+    };
+    Settings {
+        protocol: Some(protocol().clone()),
+        keys,
+        definitions: content::names(),
+        ..Settings::default()
+    }
 }

@@ -29,7 +29,14 @@ impl Peer {
     pub fn new(socket: TcpStream, side: Side) -> Result<Self> {
         socket.set_nodelay(true)?;
         let (received, incoming, outgoing, unsent) = Default::default();
-        Ok(Self { socket, side, received, incoming, outgoing, unsent })
+        Ok(Self {
+            socket,
+            side,
+            received,
+            incoming,
+            outgoing,
+            unsent,
+        })
     }
 
     pub fn start_ciphers(&mut self, seed: [i32; 4]) {
@@ -49,11 +56,14 @@ impl Peer {
     /// False if nothing came in that time.
     fn fill(&mut self, patience: Duration) -> Result<bool> {
         let mut buffer = [0; 8192];
-        self.socket.set_read_timeout(Some(patience.max(Duration::from_micros(100))))?;
+        self.socket
+            .set_read_timeout(Some(patience.max(Duration::from_micros(100))))?;
         match self.socket.read(&mut buffer) {
             Ok(0) => bail!("the {} closed the connection", self.side.other()),
             Ok(count) => self.received.extend_from_slice(&buffer[..count]),
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => return Ok(false),
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
+                return Ok(false);
+            }
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => return Err(error.into()),
         }
@@ -62,7 +72,11 @@ impl Peer {
 
     pub fn take(&mut self, count: usize) -> Result<Vec<u8>> {
         while self.received.len() < count {
-            ensure!(self.fill(PATIENCE)?, "the {} fell silent", self.side.other());
+            ensure!(
+                self.fill(PATIENCE)?,
+                "the {} fell silent",
+                self.side.other()
+            );
         }
         Ok(self.received.drain(..count).collect())
     }
@@ -72,17 +86,29 @@ impl Peer {
     }
 
     fn def(&self, name: &str) -> Result<&'static PacketDef> {
-        protocol().tables[self.side].named(name).with_context(|| format!("the demo has no packet {name}"))
+        protocol().tables[self.side]
+            .named(name)
+            .with_context(|| format!("the demo has no packet {name}"))
     }
 
     pub fn queue(&mut self, name: &str, fields: Value) -> Result<()> {
-        let payload = self.def(name)?.layout.as_ref().context("no layout")?.encode(&fields)?;
+        let payload = self
+            .def(name)?
+            .layout
+            .as_ref()
+            .context("no layout")?
+            .encode(&fields)?;
         self.queue_payload(name, &payload)
     }
 
     pub fn queue_payload(&mut self, name: &str, payload: &[u8]) -> Result<()> {
         let def = self.def(name)?;
-        self.outgoing.write(&protocol().tables[self.side], def, payload, &mut self.unsent);
+        self.outgoing.write(
+            &protocol().tables[self.side],
+            def,
+            payload,
+            &mut self.unsent,
+        );
         Ok(())
     }
 
@@ -90,16 +116,30 @@ impl Peer {
     pub fn receive(&mut self, patience: Duration) -> Result<Option<(&'static str, Decoded)>> {
         loop {
             let (keys, at) = &mut self.incoming;
-            match framing::next(&protocol().tables[self.side.other()], keys, at.spent, &self.received) {
+            match framing::next(
+                &protocol().tables[self.side.other()],
+                keys,
+                at.spent,
+                &self.received,
+            ) {
                 Next::Packet(extent) => {
                     *at = extent.after(*at);
-                    let payload = self.take(extent.wire_length())?.split_off(extent.header_length());
-                    let fields = extent.def.layout.clone().unwrap_or_default().decode(&payload);
+                    let payload = self
+                        .take(extent.wire_length())?
+                        .split_off(extent.header_length());
+                    let fields = extent
+                        .def
+                        .layout
+                        .clone()
+                        .unwrap_or_default()
+                        .decode(&payload);
                     return Ok(Some((extent.def.name.as_deref().unwrap_or(""), fields)));
                 }
                 Next::Partial(_) if self.fill(patience)? => {}
                 Next::Partial(_) => return Ok(None),
-                Next::Unknown { opcode } => bail!("the {} met the unknown opcode {opcode}", self.side),
+                Next::Unknown { opcode } => {
+                    bail!("the {} met the unknown opcode {opcode}", self.side)
+                }
             }
         }
     }

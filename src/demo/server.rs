@@ -35,14 +35,26 @@ struct Setup {
 impl Server {
     pub fn start(key: Key, tick: Duration, fault: Option<Fault>) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let keys = Keyring { proxy: Vec::new(), server: vec![key] };
+        let keys = Keyring {
+            proxy: Vec::new(),
+            server: vec![key],
+        };
         let server = Self {
             address: listener.local_addr()?,
-            setup: Arc::new(Setup { keys, tick, fault, stopped: false.into() }),
+            setup: Arc::new(Setup {
+                keys,
+                tick,
+                fault,
+                stopped: false.into(),
+            }),
         };
         let setup = server.setup.clone();
         thread::spawn(move || {
-            for socket in listener.incoming().take_while(|_| !setup.stopped.load(Ordering::Relaxed)).flatten() {
+            for socket in listener
+                .incoming()
+                .take_while(|_| !setup.stopped.load(Ordering::Relaxed))
+                .flatten()
+            {
                 let setup = setup.clone();
                 thread::spawn(move || setup.serve(socket));
             }
@@ -85,7 +97,11 @@ impl Setup {
         loop {
             let request = client.take(6)?;
             let (archive, group) = js5_framing::address(&request[1..]);
-            let Some(mut container) = cache.get(&(archive, group)).filter(|_| request[0] <= 1).cloned() else {
+            let Some(mut container) = cache
+                .get(&(archive, group))
+                .filter(|_| request[0] <= 1)
+                .cloned()
+            else {
                 continue;
             };
             if self.fault == Some(Fault::MissingGroup) && group == 3 {
@@ -94,24 +110,38 @@ impl Setup {
             if self.fault == Some(Fault::BadCrc) && group == 3 {
                 container[100] ^= 1;
             }
-            client.write(&js5_framing::response(Family::Rs2, archive, group, &container, request[0] == 0))?;
+            client.write(&js5_framing::response(
+                Family::Rs2,
+                archive,
+                group,
+                &container,
+                request[0] == 0,
+            ))?;
         }
     }
 
     fn login(&self, mut client: Peer) -> Result<()> {
         client.write(&[0])?;
-        let request = protocol().login.requests.get(&client.take_byte()?).context("no such login")?;
+        let request = protocol()
+            .login
+            .requests
+            .get(&client.take_byte()?)
+            .context("no such login")?;
         let length = Size::VarShort.length(&client.take(2)?).unwrap_or(0);
         let body = client.take(length)?;
-        let login = login_block::open(protocol(), request, &body, &self.keys).map_err(|_| anyhow!("not our key"));
-        let Ok(login) = login else { return client.write(&[10]) };
+        let login = login_block::open(protocol(), request, &body, &self.keys)
+            .map_err(|_| anyhow!("not our key"));
+        let Ok(login) = login else {
+            return client.write(&[10]);
+        };
         if self.fault == Some(Fault::RefusedLogin) {
             return client.write(&[3]);
         }
         let name = login.username().unwrap_or_default();
-        let details =
-            json!({ "player_index": 1, "member": 1, "display_name": name, "world_id": 1, "world_host": "127.0.0.1" });
-        let details = protocol().login.responses[&2].layout(request.kind).encode(&details)?;
+        let details = json!({ "player_index": 1, "member": 1, "display_name": name, "world_id": 1, "world_host": "127.0.0.1" });
+        let details = protocol().login.responses[&2]
+            .layout(request.kind)
+            .encode(&details)?;
         client.start_ciphers(login.seed);
         if login.is_reconnect() {
             client.write(&[&[15, 18, 0], &world::positions()[..]].concat())?;
@@ -126,10 +156,12 @@ impl Setup {
 }
 
 fn lobby(mut client: Peer) -> Result<()> {
-    client.queue("VARP_SMALL", json!({ "id": content::QUEST_POINTS_VARP, "value": 3 }))?;
+    client.queue(
+        "VARP_SMALL",
+        json!({ "id": content::QUEST_POINTS_VARP, "value": 3 }),
+    )?;
     client.flush()?;
-    let world =
-        |id_offset, activity| json!({ "id_offset": id_offset, "flags": 1, "activity": activity, "host": "127.0.0.1" });
+    let world = |id_offset, activity| json!({ "id_offset": id_offset, "flags": 1, "activity": activity, "host": "127.0.0.1" });
     let list = protocol().layout("world_list").context("no world list")?.encode(&json!({
         "version": 2, "full": 1, "countries": [{ "flag": 77, "name": "Loopback" }], "min_id": 1, "max_id": 2, "world_count": 2,
         "worlds": [world(0, "Quests"), world(1, "Farming")], "checksum": 751,

@@ -45,16 +45,21 @@ impl Gaps {
     }
 
     fn player(&self, conn: Option<ConnId>) -> u32 {
-        conn.and_then(|conn| self.context.player_id(conn)).unwrap_or(0)
+        conn.and_then(|conn| self.context.player_id(conn))
+            .unwrap_or(0)
     }
 
     /// Notes the changes of a packet that is left out.
     pub fn skip(&mut self, conn: Option<ConnId>, changes: &[Change]) {
         let missed = self.missed.entry(self.player(conn)).or_default();
-        let is_derived =
-            |change: &Change| change.var == VarKind::Varbit && self.context.varbits().get(change.id).is_some();
+        let is_derived = |change: &Change| {
+            change.var == VarKind::Varbit && self.context.varbits().get(change.id).is_some()
+        };
         for change in changes.iter().filter(|change| !is_derived(change)) {
-            missed.entry(var_of(change)).or_insert_with(|| change.clone()).new = change.new.clone();
+            missed
+                .entry(var_of(change))
+                .or_insert_with(|| change.clone())
+                .new = change.new.clone();
         }
     }
 
@@ -64,17 +69,27 @@ impl Gaps {
     /// changes. Only a player's first and last packets get a whole `state`, so the export never outgrows its capture.
     pub fn bridge(&mut self, conn: Option<ConnId>, seq: u64, changes: &[Change]) -> Option<Body> {
         let player = self.player(conn);
-        let is_edge_of_player = self.begun_players.insert(player) || self.last_of_players.contains(&seq);
-        let is_edge = self.begun_connections.insert(conn.unwrap_or(0)) || self.last_of_connections.contains(&seq);
-        let missed = self.missed.get_mut(&player).filter(|missed| !missed.is_empty())?;
+        let is_edge_of_player =
+            self.begun_players.insert(player) || self.last_of_players.contains(&seq);
+        let is_edge = self.begun_connections.insert(conn.unwrap_or(0))
+            || self.last_of_connections.contains(&seq);
+        let missed = self
+            .missed
+            .get_mut(&player)
+            .filter(|missed| !missed.is_empty())?;
         if is_edge_of_player {
             missed.clear();
-            return Some(Body::State(self.context.players().get(&player)?.variables.state()));
+            return Some(Body::State(
+                self.context.players().get(&player)?.variables.state(),
+            ));
         }
         let mut changes: Vec<_> = if is_edge {
             std::mem::take(missed).into_values().collect()
         } else {
-            changes.iter().filter_map(|change| missed.remove(&var_of(change))).collect()
+            changes
+                .iter()
+                .filter_map(|change| missed.remove(&var_of(change)))
+                .collect()
         };
         changes.retain(|change| change.old != change.new);
         (!changes.is_empty()).then_some(Body::Skipped(Skipped { changes }))
@@ -82,5 +97,8 @@ impl Gaps {
 }
 
 fn var_of(change: &Change) -> Var {
-    Var { kind: change.var, id: change.id }
+    Var {
+        kind: change.var,
+        id: change.id,
+    }
 }

@@ -48,7 +48,11 @@ pub struct ExportOptions {
 }
 
 /// The same capture and options always give the same bytes.
-pub fn export(capture: &Capture, output: impl AsRef<Path>, options: &ExportOptions) -> Result<Exported> {
+pub fn export(
+    capture: &Capture,
+    output: impl AsRef<Path>,
+    options: &ExportOptions,
+) -> Result<Exported> {
     files::refuse_same(capture.path(), output.as_ref())?;
     let terms = Terms {
         unknown: BySide([Unknown::from_flag(options.keep_unknown); 2]),
@@ -67,21 +71,45 @@ pub(crate) struct Terms {
     pub defined: Vec<Var>,
 }
 
-pub(crate) fn export_with(capture: &Capture, output: &Path, options: &ExportOptions, terms: Terms) -> Result<Exported> {
+pub(crate) fn export_with(
+    capture: &Capture,
+    output: &Path,
+    options: &ExportOptions,
+    terms: Terms,
+) -> Result<Exported> {
     if options.shape != Shape::Raw {
         files::check_output(output, terms.existing)?;
     }
     let clocks = capture.header().clocks.clone();
-    let held = clocks.iter().filter_map(|clock| Var::parse(clock)).chain(terms.defined).collect();
+    let held = clocks
+        .iter()
+        .filter_map(|clock| Var::parse(clock))
+        .chain(terms.defined)
+        .collect();
     let (plan, survey) = Plan::make(capture, options, held)?;
-    let huffman = options.catalog.as_ref().and_then(|catalog| catalog.huffman());
+    let huffman = options
+        .catalog
+        .as_ref()
+        .and_then(|catalog| catalog.huffman());
     let cleaner = survey.into_cleaner(huffman, terms.unknown)?;
     let partial = plan.is_partial || capture.header().partial;
-    let header = Header { partial, keep_unknown: options.keep_unknown, clocks, ..Header::new("export", None) };
+    let header = Header {
+        partial,
+        keep_unknown: options.keep_unknown,
+        clocks,
+        ..Header::new("export", None)
+    };
     let mut exported = Exported::new(output);
     shapes::write(options.shape, output, terms.existing, &header, |put| {
         let gaps = Gaps::new(&plan.last_packets, cleaner.context());
-        let mut pass = Pass { plan: &plan, cleaner: &cleaner, exported: &mut exported, put, seq: 0, gaps };
+        let mut pass = Pass {
+            plan: &plan,
+            cleaner: &cleaner,
+            exported: &mut exported,
+            put,
+            seq: 0,
+            gaps,
+        };
         capture.scan(|glance| pass.take(glance).map(ControlFlow::Continue))
     })?;
     Ok(exported)
@@ -99,26 +127,44 @@ struct Plan {
 }
 
 impl Plan {
-    fn make(capture: &Capture, options: &ExportOptions, held: BTreeSet<Var>) -> Result<(Self, Survey)> {
-        let glossary = Glossary::new(options.catalog.clone(), Notebook::default()).read_ahead(capture)?;
-        let filter = Filter::for_capture(options.filter.as_deref().unwrap_or(""), capture, &glossary)?;
+    fn make(
+        capture: &Capture,
+        options: &ExportOptions,
+        held: BTreeSet<Var>,
+    ) -> Result<(Self, Survey)> {
+        let glossary =
+            Glossary::new(options.catalog.clone(), Notebook::default()).read_ahead(capture)?;
+        let filter =
+            Filter::for_capture(options.filter.as_deref().unwrap_or(""), capture, &glossary)?;
         let span = options.span.clone().unwrap_or(0..=u64::MAX);
         let (connections, last_packets) = Default::default();
-        let mut plan = Self { filter, span, connections, last_packets, is_partial: false, held };
+        let mut plan = Self {
+            filter,
+            span,
+            connections,
+            last_packets,
+            is_partial: false,
+            held,
+        };
         let (mut survey, mut js5) = (Survey::default(), BTreeSet::new());
-        options.own_names.iter().for_each(|name| survey.add_own_name(name));
+        options
+            .own_names
+            .iter()
+            .for_each(|name| survey.add_own_name(name));
         let (mut logins, mut selected) = (BTreeSet::new(), BTreeSet::new());
         capture.scan(|glance| {
             survey.learn(glance)?;
             let (conn, is_selected) = (glance.conn.unwrap_or(0), plan.selects(glance));
             selected.extend(is_selected.then_some(conn));
-            logins.extend((glance.kind == "login" && glance.seq <= *plan.span.end()).then_some(conn));
+            logins
+                .extend((glance.kind == "login" && glance.seq <= *plan.span.end()).then_some(conn));
             js5.extend((glance.kind == "js5_hello").then_some(conn));
             if glance.is_packet() && is_selected {
                 plan.last_packets.insert(conn, glance.seq);
             }
             plan.is_partial |= glance.is_packet() && !is_selected;
-            plan.hold(glance, &survey.facts.context).map(ControlFlow::Continue)
+            plan.hold(glance, &survey.facts.context)
+                .map(ControlFlow::Continue)
         })?;
         let is_filtered = !plan.filter.text().is_empty();
         let keeps_js5 = options.keep_js5 || is_filtered || logins.is_empty();
@@ -129,9 +175,16 @@ impl Plan {
         );
         plan.connections = &selected | &logins;
         let varbits = survey.facts.context.varbits();
-        let of_varbits =
-            plan.held.iter().filter(|var| var.kind == VarKind::Varbit).filter_map(|var| varbits.get(var.id));
-        plan.held.extend(Vec::from_iter(of_varbits.map(|varbit| Var { kind: VarKind::Varp, id: varbit.varp })));
+        let of_varbits = plan
+            .held
+            .iter()
+            .filter(|var| var.kind == VarKind::Varbit)
+            .filter_map(|var| varbits.get(var.id));
+        plan.held
+            .extend(Vec::from_iter(of_varbits.map(|varbit| Var {
+                kind: VarKind::Varp,
+                id: varbit.varp,
+            })));
         Ok((plan, survey))
     }
 
@@ -143,15 +196,25 @@ impl Plan {
         if glance.seq > *self.span.end() {
             return Ok(());
         }
-        self.held.extend(glance.changes.iter().map(|change| Var { kind: change.var, id: change.id }));
-        self.held.extend(definition(context, glance).and_then(|def| assignment(glance, def)).map(|(var, _)| var));
+        self.held.extend(glance.changes.iter().map(|change| Var {
+            kind: change.var,
+            id: change.id,
+        }));
+        self.held.extend(
+            definition(context, glance)
+                .and_then(|def| assignment(glance, def))
+                .map(|(var, _)| var),
+        );
         if glance.kind == "state"
             && let Body::State(state) = glance.record()?.body
         {
-            for (kind, values) in
-                [(VarKind::Varp, state.varps), (VarKind::Varbit, state.varbits), (VarKind::Varc, state.varcs)]
-            {
-                self.held.extend(values.into_iter().map(|(id, _)| Var { kind, id }));
+            for (kind, values) in [
+                (VarKind::Varp, state.varps),
+                (VarKind::Varbit, state.varbits),
+                (VarKind::Varc, state.varcs),
+            ] {
+                self.held
+                    .extend(values.into_iter().map(|(id, _)| Var { kind, id }));
             }
         }
         Ok(())
@@ -163,9 +226,8 @@ impl Plan {
         };
         self.connections.contains(&conn)
             && match glance.kind {
-                "open" | "login" | "login_response" | "game_start" | "js5_hello" | "state" | "skipped" | "close" => {
-                    glance.seq <= *self.span.end()
-                }
+                "open" | "login" | "login_response" | "game_start" | "js5_hello" | "state"
+                | "skipped" | "close" => glance.seq <= *self.span.end(),
                 // The packets that it voids are gone already.
                 "retract" => false,
                 _ => self.selects(glance),
@@ -174,11 +236,24 @@ impl Plan {
 
     fn prune(&self, definitions: &mut Definitions, context: &Context) {
         let holds = |kind, id| self.held.contains(&Var { kind, id });
-        let holds_varbit = |id| context.varbits().get(id).is_some_and(|varbit| holds(VarKind::Varp, varbit.varp));
-        definitions.varbits.retain(|varbit| holds(VarKind::Varp, varbit.varp));
-        definitions.varp_names.retain(|&(id, _)| holds(VarKind::Varp, id));
-        definitions.varbit_names.retain(|&(id, _)| holds(VarKind::Varbit, id) || holds_varbit(id));
-        definitions.varc_names.retain(|&(id, _)| holds(VarKind::Varc, id));
+        let holds_varbit = |id| {
+            context
+                .varbits()
+                .get(id)
+                .is_some_and(|varbit| holds(VarKind::Varp, varbit.varp))
+        };
+        definitions
+            .varbits
+            .retain(|varbit| holds(VarKind::Varp, varbit.varp));
+        definitions
+            .varp_names
+            .retain(|&(id, _)| holds(VarKind::Varp, id));
+        definitions
+            .varbit_names
+            .retain(|&(id, _)| holds(VarKind::Varbit, id) || holds_varbit(id));
+        definitions
+            .varc_names
+            .retain(|&(id, _)| holds(VarKind::Varc, id));
         // A whole list of items would outweigh the packets.
         definitions.obj_names.clear();
         definitions.npc_names.clear();
@@ -206,9 +281,15 @@ impl Pass<'_> {
         let mut record = glance.record()?;
         let def = definition(self.cleaner.context(), glance).filter(|_| glance.is_packet());
         let is_clean = def.is_some_and(|def| self.cleaner.leaves_alone(glance, def));
-        let left_out = if is_clean { None } else { self.cleaner.clean(&mut record) };
+        let left_out = if is_clean {
+            None
+        } else {
+            self.cleaner.clean(&mut record)
+        };
         match &mut record.body {
-            Body::Packet(packet) if self.plan.is_partial && !is_kept => self.gaps.skip(glance.conn, &packet.changes),
+            Body::Packet(packet) if self.plan.is_partial && !is_kept => {
+                self.gaps.skip(glance.conn, &packet.changes)
+            }
             Body::Packet(packet) if self.plan.is_partial => {
                 if let Some(body) = self.gaps.bridge(glance.conn, glance.seq, &packet.changes) {
                     self.write(Record {
@@ -233,7 +314,8 @@ impl Pass<'_> {
             self.gaps.apply(&record);
         }
         if is_kept {
-            self.exported.note(glance, left_out, self.cleaner.typed(&record));
+            self.exported
+                .note(glance, left_out, self.cleaner.typed(&record));
             self.write(record)?;
         }
         Ok(())

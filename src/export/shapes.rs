@@ -59,9 +59,22 @@ fn write_file(
 }
 
 /// The payloads of an earlier export stay until all the new ones are written. Other files in the folder always stay.
-fn write_folder(folder: &Path, existing: Existing, records: impl FnOnce(Put) -> Result<()>) -> Result<()> {
-    ensure!(!folder.is_file(), "{} is a file, and raw payloads need a folder; choose another name", folder.display());
-    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().collect::<io::Result<Vec<_>>>();
+fn write_folder(
+    folder: &Path,
+    existing: Existing,
+    records: impl FnOnce(Put) -> Result<()>,
+) -> Result<()> {
+    ensure!(
+        !folder.is_file(),
+        "{} is a file, and raw payloads need a folder; choose another name",
+        folder.display()
+    );
+    let entries = |folder: &Path| {
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .collect::<io::Result<Vec<_>>>()
+    };
     let old = entries(folder)?;
     ensure!(
         old.is_empty() || existing != Existing::Refuse,
@@ -70,13 +83,24 @@ fn write_folder(folder: &Path, existing: Existing, records: impl FnOnce(Put) -> 
     );
     let manifest = folder.join(MANIFEST);
     files::check_output(&manifest, existing)?;
-    let parent = if folder.is_dir() { folder } else { files::make_parent(folder)? };
-    let (temporary, draft) = Draft::folder_in(parent).with_context(|| format!("cannot write {}", folder.display()))?;
-    write_file(&temporary.path().join(MANIFEST), Existing::Refuse, |out| payloads(out, temporary.path(), records))?;
+    let parent = if folder.is_dir() {
+        folder
+    } else {
+        files::make_parent(folder)?
+    };
+    let (temporary, draft) =
+        Draft::folder_in(parent).with_context(|| format!("cannot write {}", folder.display()))?;
+    write_file(&temporary.path().join(MANIFEST), Existing::Refuse, |out| {
+        payloads(out, temporary.path(), records)
+    })?;
     draft.commit(|| {
         files::make_parent(&manifest)?;
-        for entry in old.iter().filter(|entry| entry.file_name().to_str().is_some_and(is_payload)) {
-            fs::remove_file(entry.path()).with_context(|| format!("cannot replace {}", entry.path().display()))?;
+        for entry in old
+            .iter()
+            .filter(|entry| entry.file_name().to_str().is_some_and(is_payload))
+        {
+            fs::remove_file(entry.path())
+                .with_context(|| format!("cannot replace {}", entry.path().display()))?;
         }
         for entry in entries(temporary.path())? {
             fs::rename(entry.path(), folder.join(entry.file_name()))?;
@@ -85,7 +109,11 @@ fn write_folder(folder: &Path, existing: Existing, records: impl FnOnce(Put) -> 
     })
 }
 
-fn capture(out: &mut impl Write, header: &Header, records: impl FnOnce(Put) -> Result<()>) -> Result<()> {
+fn capture(
+    out: &mut impl Write,
+    header: &Header,
+    records: impl FnOnce(Put) -> Result<()>,
+) -> Result<()> {
     writeln!(out, "{}", json!(header))?;
     let mut line = Vec::new();
     records(&mut |record| {
@@ -101,30 +129,52 @@ fn capture(out: &mut impl Write, header: &Header, records: impl FnOnce(Put) -> R
     })
 }
 
-fn document(out: &mut impl Write, header: &Header, records: impl FnOnce(Put) -> Result<()>) -> Result<()> {
+fn document(
+    out: &mut impl Write,
+    header: &Header,
+    records: impl FnOnce(Put) -> Result<()>,
+) -> Result<()> {
     write!(out, "{{\"capture\":{},\n\"records\":[", json!(header))?;
     let (mut context, mut comma) = (Context::default(), "");
     records(&mut |record| {
         context.apply_record(record);
-        Ok(write!(out, "{}\n{}", std::mem::replace(&mut comma, ","), serde_json::to_string(record)?)?)
+        Ok(write!(
+            out,
+            "{}\n{}",
+            std::mem::replace(&mut comma, ","),
+            serde_json::to_string(record)?
+        )?)
     })?;
-    Ok(writeln!(out, "\n],\n\"variables\":{}}}", json!(context.values(None)))?)
+    Ok(writeln!(
+        out,
+        "\n],\n\"variables\":{}}}",
+        json!(context.values(None))
+    )?)
 }
 
 fn changes(out: &mut impl Write, records: impl FnOnce(Put) -> Result<()>) -> Result<()> {
     // Without the byte order mark, Excel reads the file in the system's code page.
     out.write_all("\u{feff}".as_bytes())?;
     let mut table = csv::Writer::from_writer(out);
-    table.write_record(["seq", "time_us", "conn", "packet", "var", "id", "name", "old", "new"])?;
+    table.write_record([
+        "seq", "time_us", "conn", "packet", "var", "id", "name", "old", "new",
+    ])?;
     records(&mut |record| {
-        let Body::Packet(packet) = &record.body else { return Ok(()) };
+        let Body::Packet(packet) = &record.body else {
+            return Ok(());
+        };
         for change in &packet.changes {
             let [old, new] = [&change.old, &change.new].map(|value| match value.as_str() {
-                Some(text) if change.var == VarKind::VarcString || text.parse::<i128>().is_err() => cell(text),
+                Some(text)
+                    if change.var == VarKind::VarcString || text.parse::<i128>().is_err() =>
+                {
+                    cell(text)
+                }
                 Some(digits) => digits.to_owned(),
                 None => value.as_i64().unwrap_or(0).to_string(),
             });
-            let [packet, name] = [&packet.name, &change.name].map(|name| cell(name.as_deref().unwrap_or("")));
+            let [packet, name] =
+                [&packet.name, &change.name].map(|name| cell(name.as_deref().unwrap_or("")));
             table.serialize((
                 record.seq,
                 record.time_us,
@@ -145,34 +195,61 @@ fn changes(out: &mut impl Write, records: impl FnOnce(Put) -> Result<()>) -> Res
 /// Text that a spreadsheet would take for a formula gets an apostrophe, also where it would split cells at a `;`.
 fn cell(text: &str) -> String {
     let guard = |part: &str| {
-        let is_formula = part.trim_start_matches([' ', '"', '\u{a0}']).starts_with(['=', '+', '-', '@']);
+        let is_formula = part
+            .trim_start_matches([' ', '"', '\u{a0}'])
+            .starts_with(['=', '+', '-', '@']);
         format!("{}{part}", if is_formula { "'" } else { "" })
     };
-    printable(text).split(';').map(guard).collect::<Vec<_>>().join(";")
+    printable(text)
+        .split(';')
+        .map(guard)
+        .collect::<Vec<_>>()
+        .join(";")
 }
 
-fn payloads(manifest: &mut impl Write, folder: &Path, records: impl FnOnce(Put) -> Result<()>) -> Result<()> {
+fn payloads(
+    manifest: &mut impl Write,
+    folder: &Path,
+    records: impl FnOnce(Put) -> Result<()>,
+) -> Result<()> {
     let mut comma = "";
     write!(manifest, "[")?;
     records(&mut |record| {
-        let Body::Packet(packet) = &record.body else { return Ok(()) };
-        let is_plain = |name: &String| name.len() <= 100 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let name = packet.name.clone().filter(is_plain).unwrap_or_else(|| packet.opcode.to_string());
+        let Body::Packet(packet) = &record.body else {
+            return Ok(());
+        };
+        let is_plain = |name: &String| {
+            name.len() <= 100 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let name = packet
+            .name
+            .clone()
+            .filter(is_plain)
+            .unwrap_or_else(|| packet.opcode.to_string());
         let file = format!("{:06}-{}-{name}.bin", record.seq, packet.from);
         if let Some(payload) = &packet.payload {
-            files::create(&folder.join(&file), Access::Owner, Existing::Refuse)?.write_all(payload)?;
+            files::create(&folder.join(&file), Access::Owner, Existing::Refuse)?
+                .write_all(payload)?;
         }
         let mut entry = json!(record);
-        entry.as_object_mut().map(|entry| entry.shift_remove("payload"));
+        entry
+            .as_object_mut()
+            .map(|entry| entry.shift_remove("payload"));
         entry["file"] = json!(packet.payload.as_ref().map(|_| file));
-        Ok(write!(manifest, "{}\n{entry}", std::mem::replace(&mut comma, ","))?)
+        Ok(write!(
+            manifest,
+            "{}\n{entry}",
+            std::mem::replace(&mut comma, ",")
+        )?)
     })?;
     Ok(writeln!(manifest, "\n]")?)
 }
 
 fn is_payload(file_name: &str) -> bool {
     let (seq, rest) = file_name.split_once('-').unwrap_or_default();
-    seq.parse::<u64>().is_ok() && (rest.starts_with("client-") || rest.starts_with("server-")) && rest.ends_with(".bin")
+    seq.parse::<u64>().is_ok()
+        && (rest.starts_with("client-") || rest.starts_with("server-"))
+        && rest.ends_with(".bin")
 }
 
 /// The JSON Schema that each line of a capture meets.
@@ -200,7 +277,13 @@ pub fn schema() -> Value {
 mod tests {
     #[test]
     fn no_cell_can_be_a_formula() {
-        for (text, cell) in [("=1+1", "'=1+1"), (" @x", "' @x"), ("a;-b", "a;'-b"), ("\t+1", "\\t+1"), ("a-b", "a-b")] {
+        for (text, cell) in [
+            ("=1+1", "'=1+1"),
+            (" @x", "' @x"),
+            ("a;-b", "a;'-b"),
+            ("\t+1", "\\t+1"),
+            ("a-b", "a-b"),
+        ] {
             assert_eq!(super::cell(text), cell);
         }
     }

@@ -27,13 +27,32 @@ pub struct Exported {
 
 impl Exported {
     pub(super) fn new(output: &Path) -> Self {
-        Self { output: output.to_owned(), ..Self::default() }
+        Self {
+            output: output.to_owned(),
+            ..Self::default()
+        }
     }
 
-    pub(super) fn note(&mut self, record: &Glance, left_out: Option<LeftOut>, typed: Option<String>) {
-        let name = || if record.is_packet() { packet_name(record) } else { record.kind.to_owned() };
+    pub(super) fn note(
+        &mut self,
+        record: &Glance,
+        left_out: Option<LeftOut>,
+        typed: Option<String>,
+    ) {
+        let name = || {
+            if record.is_packet() {
+                packet_name(record)
+            } else {
+                record.kind.to_owned()
+            }
+        };
         if let Some(why) = left_out {
-            *self.left_out.entry(why).or_default().entry(name()).or_default() += 1;
+            *self
+                .left_out
+                .entry(why)
+                .or_default()
+                .entry(name())
+                .or_default() += 1;
         }
         match typed.map(|typed| format!("{} {typed}", name())) {
             Some(typed) if self.typed.iter().any(|(_, known)| *known == typed) => {}
@@ -45,8 +64,15 @@ impl Exported {
 
 impl fmt::Display for Exported {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (records, output) = (count(self.records, "record"), self.output.display().to_string());
-        write!(f, "Exported {records} to {}, with stand-ins for what is personal.", printable(&output))?;
+        let (records, output) = (
+            count(self.records, "record"),
+            self.output.display().to_string(),
+        );
+        write!(
+            f,
+            "Exported {records} to {}, with stand-ins for what is personal.",
+            printable(&output)
+        )?;
         if self.js5_left_out {
             write!(f, "\nJS5 connections were left out; --keep-js5 keeps them.")?;
         }
@@ -54,26 +80,45 @@ impl fmt::Display for Exported {
             let (why, remedy) = match why {
                 LeftOut::Personal => ("that could not be cleaned", ""),
                 LeftOut::Password => ("that quoted the password", ""),
-                LeftOut::NotUnderstood => {
-                    ("not understood", "; to keep them, pass --keep-unknown to both the recording and the export")
-                }
-                LeftOut::UnreadableChat => {
-                    ("of packed chat, which could hold a name", "; --cache cleans and keeps them")
-                }
-                LeftOut::NameUnknown => {
-                    ("of text, as the player's name is unknown", "; --own-name cleans and keeps them")
-                }
+                LeftOut::NotUnderstood => (
+                    "not understood",
+                    "; to keep them, pass --keep-unknown to both the recording and the export",
+                ),
+                LeftOut::UnreadableChat => (
+                    "of packed chat, which could hold a name",
+                    "; --cache cleans and keeps them",
+                ),
+                LeftOut::NameUnknown => (
+                    "of text, as the player's name is unknown",
+                    "; --own-name cleans and keeps them",
+                ),
             };
-            let each: Vec<_> = names.iter().map(|(name, count)| format!("{} ({count})", printable(name))).collect();
+            let each: Vec<_> = names
+                .iter()
+                .map(|(name, count)| format!("{} ({count})", printable(name)))
+                .collect();
             let payloads = count(names.values().sum::<u64>(), "payload");
-            write!(f, "\nLeft out {payloads} {why}: {}{remedy}.", each.join(", "))?;
+            write!(
+                f,
+                "\nLeft out {payloads} {why}: {}{remedy}.",
+                each.join(", ")
+            )?;
         }
         if !self.typed.is_empty() {
-            write!(f, "\nKept what was typed, since a replay needs it. Read it before you share the file:")?;
+            write!(
+                f,
+                "\nKept what was typed, since a replay needs it. Read it before you share the file:"
+            )?;
         }
-        self.typed.iter().try_for_each(|(seq, typed)| write!(f, "\n  seq {seq:<6} {}", printable(typed)))?;
+        self.typed
+            .iter()
+            .try_for_each(|(seq, typed)| write!(f, "\n  seq {seq:<6} {}", printable(typed)))?;
         if self.typed_unlisted > 0 {
-            write!(f, "\n  and {} more; `runetap show` prints them all", self.typed_unlisted)?;
+            write!(
+                f,
+                "\n  and {} more; `runetap show` prints them all",
+                self.typed_unlisted
+            )?;
         }
         Ok(())
     }

@@ -47,8 +47,16 @@ pub fn remove_drafts() -> impl Sized {
     for path in drafts.iter() {
         // A thread may still be writing into a folder, and fails only once that has moved.
         let moved = path.with_added_extension("removed");
-        let path = if fs::rename(path, &moved).is_ok() { &moved } else { path };
-        let _ = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+        let path = if fs::rename(path, &moved).is_ok() {
+            &moved
+        } else {
+            path
+        };
+        let _ = if path.is_dir() {
+            fs::remove_dir_all(path)
+        } else {
+            fs::remove_file(path)
+        };
     }
     drafts
 }

@@ -24,12 +24,24 @@ pub(super) fn note(path: &Path) {
 }
 
 pub(super) fn refuse_input(output: &Path) -> Result<()> {
-    let is_input = |inputs: &BTreeSet<PathBuf>| output.canonicalize().is_ok_and(|output| inputs.contains(&output));
-    if output.is_file() && inputs().as_ref().is_some_and(is_input) { refuse(output) } else { Ok(()) }
+    let is_input = |inputs: &BTreeSet<PathBuf>| {
+        output
+            .canonicalize()
+            .is_ok_and(|output| inputs.contains(&output))
+    };
+    if output.is_file() && inputs().as_ref().is_some_and(is_input) {
+        refuse(output)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn refuse_same(input: &Path, output: &Path) -> Result<()> {
-    if output.is_file() && same_file::is_same_file(input, output).unwrap_or(false) { refuse(output) } else { Ok(()) }
+    if output.is_file() && same_file::is_same_file(input, output).unwrap_or(false) {
+        refuse(output)
+    } else {
+        Ok(())
+    }
 }
 
 fn refuse(output: &Path) -> Result<()> {

@@ -40,7 +40,11 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 
 /// UTF-8, or whatever a byte order mark says, with `\n` for every line end.
 pub fn to_text(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+    encoding_rs::UTF_8
+        .decode(bytes)
+        .0
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
@@ -52,7 +56,10 @@ pub fn parse_toml(text: &str) -> Result<toml::Table> {
     text.parse().map_err(|error: toml::de::Error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
         let line = memchr::memchr_iter(b'\n', before).count() + 1;
-        anyhow!("line {line} is not valid TOML: {}", error.message().trim_end())
+        anyhow!(
+            "line {line} is not valid TOML: {}",
+            error.message().trim_end()
+        )
     })
 }
 
@@ -89,7 +96,11 @@ pub fn check_output(path: &Path, existing: Existing) -> Result<()> {
         "a running proxy is recording to {}. Stop it first, or choose another name",
         path.display()
     );
-    if existing == Existing::Refuse && path.exists() { Err(exists(path)) } else { Ok(()) }
+    if existing == Existing::Refuse && path.exists() {
+        Err(exists(path))
+    } else {
+        Ok(())
+    }
 }
 
 /// A new file, for output that is read while it grows.
@@ -97,7 +108,10 @@ pub fn create(path: &Path, access: Access, existing: Existing) -> Result<File> {
     check_output(path, existing)?;
     make_parent(path)?;
     if is_device(path) {
-        return File::options().write(true).open(path).with_context(|| format!("cannot write {}", path.display()));
+        return File::options()
+            .write(true)
+            .open(path)
+            .with_context(|| format!("cannot write {}", path.display()));
     }
     if existing != Existing::Refuse && path.is_file() {
         fs::remove_file(path).with_context(|| format!("cannot replace {}", path.display()))?;
@@ -125,7 +139,11 @@ pub fn write<T>(
     let result = fill(file.as_file_mut())?;
     // `fill` may have read more inputs.
     check_output(path, existing)?;
-    let persisted = if existing == Existing::Refuse { file.persist_noclobber(path) } else { file.persist(path) };
+    let persisted = if existing == Existing::Refuse {
+        file.persist_noclobber(path)
+    } else {
+        file.persist(path)
+    };
     persisted.map_err(|failure| failure_to_create(path, failure.error))?;
     drop(draft);
     Ok(result)
@@ -133,7 +151,10 @@ pub fn write<T>(
 
 /// The first of `name(1)`, `name(2)` and so on that does not exist.
 pub fn next_free(name: impl Fn(u32) -> PathBuf) -> PathBuf {
-    (1..).map(name).find(|path| !path.exists()).unwrap_or_default()
+    (1..)
+        .map(name)
+        .find(|path| !path.exists())
+        .unwrap_or_default()
 }
 
 /// A pipe or the like, which is written in place.
@@ -158,14 +179,21 @@ fn failure_to_create(path: &Path, error: io::Error) -> anyhow::Error {
 }
 
 fn exists(path: &Path) -> anyhow::Error {
-    anyhow!("{} exists already; choose another name, or pass --force to replace it", path.display())
+    anyhow!(
+        "{} exists already; choose another name, or pass --force to replace it",
+        path.display()
+    )
 }
 
 /// A `keys` or `captures` folder made here ignores itself, so that it stays out of the user's repository.
 pub fn make_parent(path: &Path) -> Result<&Path> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     if !folder.is_dir() {
-        fs::create_dir_all(folder).with_context(|| format!("cannot create the folder {}", folder.display()))?;
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create the folder {}", folder.display()))?;
         if folder.ends_with("keys") || folder.ends_with("captures") {
             fs::write(folder.join(".gitignore"), "*\n")?;
         }

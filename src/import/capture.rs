@@ -45,7 +45,12 @@ struct Connection {
     is_incomplete: BySide<bool>,
 }
 
-pub fn read(capture: &Capture, settings: &Settings, output: &mut Output, progress: &dyn Fn(u64)) -> Result<()> {
+pub fn read(
+    capture: &Capture,
+    settings: &Settings,
+    output: &mut Output,
+    progress: &dyn Fn(u64),
+) -> Result<()> {
     output.header.started_unix_us = capture.header().started_unix_us;
     output.header.partial = capture.header().partial;
     let mut rebuilder = Rebuilder::new(capture)?;
@@ -60,7 +65,10 @@ pub fn read(capture: &Capture, settings: &Settings, output: &mut Output, progres
         output.drain().map(ControlFlow::Continue)
     })?;
     if capture.is_torn() {
-        output.imported.warnings.push("the last line is cut short, and was skipped".into());
+        output
+            .imported
+            .warnings
+            .push("the last line is cut short, and was skipped".into());
     }
     Ok(())
 }
@@ -82,7 +90,10 @@ pub fn decode_again(
         decoder.journal().take_lines(&mut lines);
         for line in str::from_utf8(&lines)?.lines() {
             let glance = Glance::parse(line)?;
-            each(&Glance { conn: glance.conn.map(|conn| numbers[conn as usize - 1]), ..glance })?;
+            each(&Glance {
+                conn: glance.conn.map(|conn| numbers[conn as usize - 1]),
+                ..glance
+            })?;
         }
         Ok(ControlFlow::Continue(()))
     };
@@ -106,7 +117,10 @@ impl Rebuilder {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        Ok(Self { incomplete, ..Self::default() })
+        Ok(Self {
+            incomplete,
+            ..Self::default()
+        })
     }
 
     fn feed(&mut self, glance: &Glance, settings: &Settings, decoder: &mut Decoder) -> Result<()> {
@@ -115,13 +129,20 @@ impl Rebuilder {
             (glance.is_packet(), glance.conn, glance.from, glance.opcode)
             && !self.incomplete.contains(&(number, from))
         {
-            if let (Some(protocol), Some(connection), Some(payload)) =
-                (self.old.protocol(number), self.connections.get_mut(&number), glance.payload)
-                && let Some(writers) = &mut connection.writers
+            if let (Some(protocol), Some(connection), Some(payload)) = (
+                self.old.protocol(number),
+                self.connections.get_mut(&number),
+                glance.payload,
+            ) && let Some(writers) = &mut connection.writers
             {
-                let mut payload =
-                    const_hex::decode(payload).with_context(|| format!("record {} is damaged", glance.seq))?;
-                unblank(&mut payload, protocol.packet(from, opcode).and_then(|def| def.masked_from));
+                let mut payload = const_hex::decode(payload)
+                    .with_context(|| format!("record {} is damaged", glance.seq))?;
+                unblank(
+                    &mut payload,
+                    protocol
+                        .packet(from, opcode)
+                        .and_then(|def| def.masked_from),
+                );
                 self.bytes.clear();
                 writers[from].write(&protocol.tables[from], opcode, &payload, &mut self.bytes);
                 connection.feed(decoder, time_us, from, &self.bytes);
@@ -137,17 +158,28 @@ impl Rebuilder {
             return Ok(());
         };
         let connection = self.connections.entry(number).or_insert_with(|| {
-            let open = if let Body::Open(open) = &record.body { open.clone() } else { Open::default() };
+            let open = if let Body::Open(open) = &record.body {
+                open.clone()
+            } else {
+                Open::default()
+            };
             self.numbers.push(number);
             let is_incomplete = BySide::from_fn(|side| self.incomplete.contains(&(number, side)));
-            Connection { conn: decoder.open(time_us, open), is_incomplete, ..Connection::default() }
+            Connection {
+                conn: decoder.open(time_us, open),
+                is_incomplete,
+                ..Connection::default()
+            }
         });
         if let Body::Login(_) | Body::Js5Hello(_) = record.body {
-            let protocol = newest(settings, self.old.protocol(number)).context("it lacks its revision file")?;
+            let protocol = newest(settings, self.old.protocol(number))
+                .context("it lacks its revision file")?;
             decoder.use_protocol(connection.conn, time_us, &protocol);
             connection.protocol = Some(protocol);
         }
-        connection.restate(record, settings, decoder).with_context(|| format!("record {} is damaged", glance.seq))
+        connection
+            .restate(record, settings, decoder)
+            .with_context(|| format!("record {} is damaged", glance.seq))
     }
 }
 
@@ -162,7 +194,12 @@ impl Connection {
         self.writers.is_some() && !self.is_incomplete[from]
     }
 
-    fn restate(&mut self, record: Record, settings: &Settings, decoder: &mut Decoder) -> Result<()> {
+    fn restate(
+        &mut self,
+        record: Record,
+        settings: &Settings,
+        decoder: &mut Decoder,
+    ) -> Result<()> {
         let time_us = record.time_us;
         match record.body {
             Body::Open(_) | Body::Other => {}
@@ -173,8 +210,16 @@ impl Connection {
                 }
             }
             Body::GameStart(start) => self.start_game(time_us, start, decoder)?,
-            Body::Bytes(Undecoded { from, offset, payload: Some(payload), .. }) if self.rebuilds(from) => {
-                ensure!(offset <= MAX_OFFSET, "no connection has the offset {offset}");
+            Body::Bytes(Undecoded {
+                from,
+                offset,
+                payload: Some(payload),
+                ..
+            }) if self.rebuilds(from) => {
+                ensure!(
+                    offset <= MAX_OFFSET,
+                    "no connection has the offset {offset}"
+                );
                 if offset > self.fed_to[from] {
                     decoder.gap(self.conn, time_us, from, offset - self.fed_to[from]);
                     self.fed_to[from] = offset;
@@ -195,19 +240,44 @@ impl Connection {
     fn start_game(&mut self, time_us: u64, start: GameStart, decoder: &mut Decoder) -> Result<()> {
         let starts = BySide([start.client, start.server]);
         for start in starts.0 {
-            ensure!(start.spent <= MAX_SPENT_BY_LOGIN, "no login uses {} ISAAC values", start.spent);
-            ensure!(start.offset <= MAX_OFFSET, "no connection has the offset {}", start.offset);
+            ensure!(
+                start.spent <= MAX_SPENT_BY_LOGIN,
+                "no login uses {} ISAAC values",
+                start.spent
+            );
+            ensure!(
+                start.offset <= MAX_OFFSET,
+                "no connection has the offset {}",
+                start.offset
+            );
         }
         let isaac = start.isaac == Some(true);
-        self.writers = Some(BySide::from_fn(|side| FaultyWriter::new(side, self.seed, isaac, starts[side].spent)));
+        self.writers = Some(BySide::from_fn(|side| {
+            FaultyWriter::new(side, self.seed, isaac, starts[side].spent)
+        }));
         self.fed_to = BySide::from_fn(|side| starts[side].offset);
 
         let placed = start.server.offset > 0;
-        let protocol = self.protocol.clone().context("a connection lacks its login")?;
+        let protocol = self
+            .protocol
+            .clone()
+            .context("a connection lacks its login")?;
         // With all the bytes at hand, it is found out afresh.
         let has_all_bytes = placed && self.is_incomplete.0 == [false; 2];
-        let start = GameStart { isaac: if has_all_bytes { None } else { Some(isaac) }, ..start };
-        decoder.join_game(self.conn, time_us, JoinedGame { protocol, seed: self.seed, start, placed });
+        let start = GameStart {
+            isaac: if has_all_bytes { None } else { Some(isaac) },
+            ..start
+        };
+        decoder.join_game(
+            self.conn,
+            time_us,
+            JoinedGame {
+                protocol,
+                seed: self.seed,
+                start,
+                placed,
+            },
+        );
         Ok(())
     }
 
@@ -215,8 +285,10 @@ impl Connection {
     fn is_found_again(&self, finding: &Finding, settings: &Settings) -> bool {
         let needs_missing_bytes = finding.from.is_some_and(|from| self.is_incomplete[from])
             && (finding.is_about_framing() || finding.code == Code::LayoutMismatch);
-        let is_about_packets = self.writers.is_some() && finding.group.is_none() && !needs_missing_bytes;
-        let is_about_revision = matches!(finding.code, Code::UnknownRevision | Code::RevisionMismatch);
+        let is_about_packets =
+            self.writers.is_some() && finding.group.is_none() && !needs_missing_bytes;
+        let is_about_revision =
+            matches!(finding.code, Code::UnknownRevision | Code::RevisionMismatch);
         is_about_packets || is_about_revision && settings.protocol.is_some()
     }
 }
@@ -232,5 +304,9 @@ fn unblank(payload: &mut [u8], masked_from: Option<usize>) {
 
 /// The user's revision, else today's edition of the built-in one that the capture used, else the capture's own.
 fn newest(settings: &Settings, own: Option<&Arc<Protocol>>) -> Option<Arc<Protocol>> {
-    settings.protocol.clone().or_else(|| Protocol::builtin(&own?.name).ok()).or(own.cloned())
+    settings
+        .protocol
+        .clone()
+        .or_else(|| Protocol::builtin(&own?.name).ok())
+        .or(own.cloned())
 }

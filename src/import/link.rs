@@ -42,7 +42,9 @@ fn after_ether_type(frame: &[u8], type_at: usize, header_length: usize) -> Optio
     loop {
         match EtherType(u16::from_be_bytes(ether_type)) {
             EtherType::IPV4 | EtherType::IPV6 => return Some(rest),
-            EtherType::VLAN_TAGGED_FRAME | EtherType::PROVIDER_BRIDGING | EtherType::VLAN_DOUBLE_TAGGED_FRAME => {
+            EtherType::VLAN_TAGGED_FRAME
+            | EtherType::PROVIDER_BRIDGING
+            | EtherType::VLAN_DOUBLE_TAGGED_FRAME => {
                 ether_type = *rest.get(2..)?.first_chunk()?;
                 rest = &rest[4..];
             }

@@ -47,8 +47,15 @@ pub fn import(
     let name = input.display();
     let cannot_read = || format!("cannot read {name}");
     let file = files::open(input).with_context(cannot_read)?;
-    let mut reader: Box<dyn BufRead> = Box::new(buffered(Counted { inner: file, count: 0, progress }));
-    let is_packed = reader.fill_buf().with_context(cannot_read)?.starts_with(&GZIP_MAGIC);
+    let mut reader: Box<dyn BufRead> = Box::new(buffered(Counted {
+        inner: file,
+        count: 0,
+        progress,
+    }));
+    let is_packed = reader
+        .fill_buf()
+        .with_context(cannot_read)?
+        .starts_with(&GZIP_MAGIC);
     if is_packed {
         reader = Box::new(buffered(MultiGzDecoder::new(reader)));
     }
@@ -57,9 +64,15 @@ pub fn import(
         [] => bail!("{name} is empty, so there is nothing to import"),
         _ if pcap::sniff(front) => Kind::Pcap,
         [0, 0, 0, 1, ..] => Kind::Rsprox,
-        _ => match files::to_text(&front[..front.len().min(64)]).lines().map(str::trim).find(|line| !line.is_empty()) {
+        _ => match files::to_text(&front[..front.len().min(64)])
+            .lines()
+            .map(str::trim)
+            .find(|line| !line.is_empty())
+        {
             Some("{") => Kind::PrettyCapture,
-            Some(first) if first.starts_with('{') && is_packed => bail!("{name} is compressed. Unpack it first"),
+            Some(first) if first.starts_with('{') && is_packed => {
+                bail!("{name} is compressed. Unpack it first")
+            }
             Some(first) if first.starts_with('{') => Kind::Capture,
             _ => bail!("{name} is not a pcap, a pcapng, an rsprox .bin or a capture"),
         },
@@ -75,7 +88,9 @@ pub fn import(
             Kind::PrettyCapture => {
                 let (folder, _draft) = Draft::folder_in(&std::env::temp_dir())?;
                 let path = folder.path().join("capture.jsonl");
-                files::write(&path, Access::Owner, Existing::Refuse, |file| write_as_lines(reader, file))?;
+                files::write(&path, Access::Owner, Existing::Refuse, |file| {
+                    write_as_lines(reader, file)
+                })?;
                 capture::read(&Capture::open(path)?, &settings, output, &|_| {})
             }
         })
@@ -101,10 +116,14 @@ fn write_as_lines(mut reader: impl BufRead, file: &mut File) -> Result<()> {
     // A byte order mark.
     reader.skip_until(b'{')?;
     let mut out = BufWriter::new(file);
-    let values = serde_json::Deserializer::from_reader(b"{".chain(reader)).into_iter::<serde_json::Value>();
+    let values =
+        serde_json::Deserializer::from_reader(b"{".chain(reader)).into_iter::<serde_json::Value>();
     for (number, value) in values.enumerate() {
         let value = value.context("it is not a series of JSON records")?;
-        ensure!(number > 0 || value["type"] == "capture", "it is JSON, but does not start with a capture's header");
+        ensure!(
+            number > 0 || value["type"] == "capture",
+            "it is JSON, but does not start with a capture's header"
+        );
         writeln!(out, "{value}")?;
     }
     Ok(out.flush()?)

@@ -26,15 +26,35 @@ enum Stream {
 
 pub fn read(input: impl Read, output: &mut Output) -> Result<()> {
     let (mut streams, mut taken) = (FxHashMap::default(), 0);
-    let side = |from_client| if from_client { Side::Client } else { Side::Server };
+    let side = |from_client| {
+        if from_client {
+            Side::Client
+        } else {
+            Side::Server
+        }
+    };
     let summary = pcap::read(input, |event| {
         let started = *output.header.started_unix_us.get_or_insert(event.unix_us);
         output.time_us = output.time_us.max(event.unix_us.saturating_sub(started));
         let (decoder, time_us) = (&mut output.decoder, output.time_us);
         let is_game = match event.kind {
-            EventKind::Open { client, server, seen_start } => {
-                let open = Open { client: client.to_string(), server: server.to_string() };
-                streams.insert(event.stream, Stream::Undecided { open, seen_start, time_us });
+            EventKind::Open {
+                client,
+                server,
+                seen_start,
+            } => {
+                let open = Open {
+                    client: client.to_string(),
+                    server: server.to_string(),
+                };
+                streams.insert(
+                    event.stream,
+                    Stream::Undecided {
+                        open,
+                        seen_start,
+                        time_us,
+                    },
+                );
                 GAME_PORTS.contains(&server.port()).then_some(true)
             }
             EventKind::Data { from_client, bytes } => {
@@ -42,8 +62,18 @@ pub fn read(input: impl Read, output: &mut Output) -> Result<()> {
             }
             _ => Some(false),
         };
-        let Some(stream) = streams.get_mut(&event.stream) else { return Ok(()) };
-        if let (Stream::Undecided { open, seen_start, time_us }, Some(true)) = (&*stream, is_game) {
+        let Some(stream) = streams.get_mut(&event.stream) else {
+            return Ok(());
+        };
+        if let (
+            Stream::Undecided {
+                open,
+                seen_start,
+                time_us,
+            },
+            Some(true),
+        ) = (&*stream, is_game)
+        {
             let conn = decoder.open(*time_us, open.clone());
             if !seen_start {
                 decoder.joined_late(conn);
@@ -56,11 +86,20 @@ pub fn read(input: impl Read, output: &mut Output) -> Result<()> {
             (&Stream::Game(conn), EventKind::Data { from_client, bytes }) => {
                 decoder.feed(conn, time_us, side(from_client), bytes)
             }
-            (&Stream::Game(conn), EventKind::Gap { from_client, length }) => {
-                decoder.gap(conn, time_us, side(from_client), length)
-            }
+            (
+                &Stream::Game(conn),
+                EventKind::Gap {
+                    from_client,
+                    length,
+                },
+            ) => decoder.gap(conn, time_us, side(from_client), length),
             (&Stream::Game(conn), EventKind::Close { from_client, reset }) => {
-                decoder.close(conn, time_us, side(from_client), if reset { Ending::Reset } else { Ending::Closed });
+                decoder.close(
+                    conn,
+                    time_us,
+                    side(from_client),
+                    if reset { Ending::Reset } else { Ending::Closed },
+                );
                 if reset {
                     decoder.close(conn, time_us, side(!from_client), Ending::CutOff);
                 }
@@ -77,7 +116,9 @@ pub fn read(input: impl Read, output: &mut Output) -> Result<()> {
         output.imported.warnings.join(" ")
     );
     if others > 0 {
-        output.imported.warnings.push(format!("left out {others} TCP connections that do not start like the game's"));
+        output.imported.warnings.push(format!(
+            "left out {others} TCP connections that do not start like the game's"
+        ));
     }
     Ok(())
 }

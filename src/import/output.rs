@@ -43,13 +43,26 @@ impl Output {
                     std::io::Result::Ok(())
                 })
             });
-            let header = Header { keep_unknown: settings.unknown == Unknown::Keep, ..Header::new("import", None) };
+            let header = Header {
+                keep_unknown: settings.unknown == Unknown::Keep,
+                ..Header::new("import", None)
+            };
             let decoder = Decoder::new(settings);
-            let mut output =
-                Self { decoder, imported: Imported::default(), header, time_us: 0, started: false, full, emptied };
+            let mut output = Self {
+                decoder,
+                imported: Imported::default(),
+                header,
+                time_us: 0,
+                started: false,
+                full,
+                emptied,
+            };
             output.decoder.journal().events = Some(Vec::new());
             let imported = read(&mut output).and_then(|()| output.finish());
-            writer.join().map_err(|_| anyhow!("the writer failed"))?.context("cannot write the capture")?;
+            writer
+                .join()
+                .map_err(|_| anyhow!("the writer failed"))?
+                .context("cannot write the capture")?;
             imported
         })
     }
@@ -57,20 +70,30 @@ impl Output {
     /// Call it after each event.
     #[inline]
     pub fn drain(&mut self) -> Result<()> {
-        if self.decoder.journal().waiting_bytes() >= BATCH_BYTES { self.flush() } else { Ok(()) }
+        if self.decoder.journal().waiting_bytes() >= BATCH_BYTES {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     fn flush(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.started, true) {
-            self.full.send(format!("{}\n", serde_json::to_string(&self.header)?).into_bytes())?;
+            self.full
+                .send(format!("{}\n", serde_json::to_string(&self.header)?).into_bytes())?;
         }
         let journal = self.decoder.journal();
-        for record in journal.events.iter_mut().flat_map(|events| events.drain(..)) {
+        for record in journal
+            .events
+            .iter_mut()
+            .flat_map(|events| events.drain(..))
+        {
             match record.body {
                 Body::Open(_) => self.imported.connections += 1,
                 // That bytes were left out is always told.
                 Body::Finding(ref finding)
-                    if self.imported.findings.len() < MAX_FINDINGS || finding.code == Code::NotKept =>
+                    if self.imported.findings.len() < MAX_FINDINGS
+                        || finding.code == Code::NotKept =>
                 {
                     self.imported.findings.push(record);
                 }
@@ -85,6 +108,9 @@ impl Output {
     fn finish(mut self) -> Result<Imported> {
         self.decoder.finish(self.time_us);
         self.flush()?;
-        Ok(Imported { records: self.decoder.journal().count(), ..self.imported })
+        Ok(Imported {
+            records: self.decoder.journal().count(),
+            ..self.imported
+        })
     }
 }

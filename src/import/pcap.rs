@@ -33,20 +33,39 @@ pub struct Summary {
 impl Summary {
     /// What the user should know about the file, a sentence each.
     pub fn warnings(&self) -> Vec<String> {
-        let Self { packets, gaps, snapped, unreadable, .. } = self;
+        let Self {
+            packets,
+            gaps,
+            snapped,
+            unreadable,
+            ..
+        } = self;
         let warnings = [
             (
                 self.cut_short,
-                format!("the file is cut short or damaged after packet {packets}; all before it was read"),
+                format!(
+                    "the file is cut short or damaged after packet {packets}; all before it was read"
+                ),
             ),
             (
                 *snapped > 0,
-                format!("the snap length cut off {snapped} of {packets} packets; capture again with `-s 0`"),
+                format!(
+                    "the snap length cut off {snapped} of {packets} packets; capture again with `-s 0`"
+                ),
             ),
-            (*gaps > 0, format!("the capture lacks bytes that were sent (gaps: {gaps})")),
-            (*unreadable > 0, format!("{unreadable} of {packets} packets are damaged or of an unknown link type")),
+            (
+                *gaps > 0,
+                format!("the capture lacks bytes that were sent (gaps: {gaps})"),
+            ),
+            (
+                *unreadable > 0,
+                format!("{unreadable} of {packets} packets are damaged or of an unknown link type"),
+            ),
         ];
-        warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
+        warnings
+            .into_iter()
+            .filter_map(|(applies, warning)| applies.then_some(warning))
+            .collect()
     }
 }
 
@@ -62,22 +81,43 @@ pub fn sniff(first_bytes: &[u8]) -> bool {
 pub fn read(mut input: impl Read, mut each: impl FnMut(Event) -> Result<()>) -> Result<Summary> {
     let mut magic = Vec::new();
     input.by_ref().take(4).read_to_end(&mut magic)?;
-    ensure!(sniff(&magic), "it is neither pcap nor pcapng; in Wireshark, save it as one of them");
+    ensure!(
+        sniff(&magic),
+        "it is neither pcap nor pcapng; in Wireshark, save it as one of them"
+    );
 
     let mut gaps = 0;
     let mut count_gaps = |event: Event| {
         gaps += u64::from(matches!(event.kind, EventKind::Gap { .. }));
         each(event)
     };
-    let mut frames = Frames { tcp: Reassembler::new(&mut count_gaps), summary: Summary::default(), unknown_link: None };
+    let mut frames = Frames {
+        tcp: Reassembler::new(&mut count_gaps),
+        summary: Summary::default(),
+        unknown_link: None,
+    };
     let input = magic.chain(input);
-    if magic == PCAPNG_MAGIC { frames.read_pcapng(input) } else { frames.read_pcap(input) }?;
+    if magic == PCAPNG_MAGIC {
+        frames.read_pcapng(input)
+    } else {
+        frames.read_pcap(input)
+    }?;
 
-    let Frames { tcp, summary, unknown_link } = frames;
+    let Frames {
+        tcp,
+        summary,
+        unknown_link,
+    } = frames;
     if let Some(link) = unknown_link.filter(|_| summary.unreadable == summary.packets) {
-        bail!("its link type is {link}, which runetap does not read; capture on an Ethernet or loopback interface");
+        bail!(
+            "its link type is {link}, which runetap does not read; capture on an Ethernet or loopback interface"
+        );
     }
-    Ok(Summary { streams: tcp.finish()?, gaps, ..summary })
+    Ok(Summary {
+        streams: tcp.finish()?,
+        gaps,
+        ..summary
+    })
 }
 
 struct Frames<'a> {
@@ -88,11 +128,16 @@ struct Frames<'a> {
 
 impl Frames<'_> {
     fn read_pcap(&mut self, input: impl Read) -> Result<()> {
-        let mut reader = PcapReader::new(input).context("its pcap header is cut short or damaged")?;
+        let mut reader =
+            PcapReader::new(input).context("its pcap header is cut short or damaged")?;
         let header = reader.header();
         // The bits above the link type describe a checksum after each frame.
         let link = u32::from(header.datalink) & 0xffff;
-        let per_us = if header.ts_resolution == PcapTsResolution::NanoSecond { 1000 } else { 1 };
+        let per_us = if header.ts_resolution == PcapTsResolution::NanoSecond {
+            1000
+        } else {
+            1
+        };
         while let Some(packet) = reader.next_raw_packet() {
             let packet = match packet {
                 Ok(packet) => packet,
@@ -107,13 +152,20 @@ impl Frames<'_> {
 
     fn read_pcapng(&mut self, input: impl Read) -> Result<()> {
         let mut reader = pcapng::Reader::new(input);
-        reader.next_block().context("its pcapng header is cut short or damaged")?;
+        reader
+            .next_block()
+            .context("its pcapng header is cut short or damaged")?;
         let mut unix_us = 0;
         loop {
             match reader.next_block() {
                 Ok(Some(Block::Packet(packet))) => {
                     unix_us = packet.unix_us.unwrap_or(unix_us);
-                    self.push(packet.link_type, unix_us, packet.frame, packet.original_length)?;
+                    self.push(
+                        packet.link_type,
+                        unix_us,
+                        packet.frame,
+                        packet.original_length,
+                    )?;
                 }
                 Ok(Some(Block::Unreadable)) => {
                     self.summary.packets += 1;
@@ -128,7 +180,11 @@ impl Frames<'_> {
 
     fn stop(&mut self, error: io::Error) -> Result<()> {
         self.summary.cut_short = error.kind() == ErrorKind::UnexpectedEof;
-        if self.summary.cut_short { Ok(()) } else { Err(error.into()) }
+        if self.summary.cut_short {
+            Ok(())
+        } else {
+            Err(error.into())
+        }
     }
 
     fn push(&mut self, link: u32, unix_us: u64, frame: &[u8], original_length: u32) -> Result<()> {
@@ -136,7 +192,9 @@ impl Frames<'_> {
         self.summary.packets += 1;
         self.summary.snapped += u64::from(snapped > 0);
         match link::payload(link, frame) {
-            Payload::Ip(packet) => segment(packet, snapped).map_or(Ok(()), |segment| self.tcp.push(unix_us, &segment)),
+            Payload::Ip(packet) => {
+                segment(packet, snapped).map_or(Ok(()), |segment| self.tcp.push(unix_us, &segment))
+            }
             Payload::Other => Ok(()),
             Payload::UnknownLinkType => {
                 self.summary.unreadable += 1;
@@ -158,7 +216,9 @@ fn segment(packet: &[u8], snapped: u32) -> Option<Segment<'_>> {
     // With segmentation offload the length is still 0 when the packet is captured.
     let declared = match &ip {
         LaxIpSlice::Ipv4(ip) => Some(ip.header().total_len().into()).filter(|&length| length > 0),
-        LaxIpSlice::Ipv6(ip) => Some(u32::from(ip.header().payload_length()) + 40).filter(|&length| length > 40),
+        LaxIpSlice::Ipv6(ip) => {
+            Some(u32::from(ip.header().payload_length()) + 40).filter(|&length| length > 40)
+        }
     };
     Some(Segment {
         source: SocketAddr::new(ip.source_addr(), tcp.source_port()),

@@ -48,7 +48,12 @@ pub struct Reader<R> {
 impl<R: Read> Reader<R> {
     pub fn new(input: R) -> Self {
         let input = BufReader::with_capacity(256 << 10, input);
-        Self { input, is_big_endian: false, interfaces: Vec::new(), body: Vec::new() }
+        Self {
+            input,
+            is_big_endian: false,
+            interfaces: Vec::new(),
+            body: Vec::new(),
+        }
     }
 
     /// `None` at the end of the file. A block that is cut short or has an impossible length is `UnexpectedEof`.
@@ -92,7 +97,11 @@ impl<R: Read> Reader<R> {
     #[inline]
     fn number(&self, bytes: &[u8]) -> u64 {
         let append = |number: u64, byte: &u8| number << 8 | u64::from(*byte);
-        if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) }
+        if self.is_big_endian {
+            bytes.iter().fold(0, append)
+        } else {
+            bytes.iter().rfold(0, append)
+        }
     }
 
     #[inline]
@@ -101,16 +110,24 @@ impl<R: Read> Reader<R> {
     }
 
     fn interface(&self) -> Option<Interface> {
-        let mut interface = Interface { link_type: self.field(0, 2)?, ticks_per_second: 1_000_000, offset_seconds: 0 };
+        let mut interface = Interface {
+            link_type: self.field(0, 2)?,
+            ticks_per_second: 1_000_000,
+            offset_seconds: 0,
+        };
         let mut at = 8;
         while let Some((code, length)) = self.field(at, 2).zip(self.field(at + 2, 2)) {
-            let Some(value) = self.body[at + 4..].get(..length as usize) else { break };
+            let Some(value) = self.body[at + 4..].get(..length as usize) else {
+                break;
+            };
             match (code, value) {
                 (IF_TSRESOL, &[resolution]) => {
                     let base: u128 = if resolution & 0x80 == 0 { 10 } else { 2 };
                     interface.ticks_per_second = base.saturating_pow((resolution & 0x7f).into());
                 }
-                (IF_TSOFFSET, _) if value.len() == 8 => interface.offset_seconds = self.number(value) as i64,
+                (IF_TSOFFSET, _) if value.len() == 8 => {
+                    interface.offset_seconds = self.number(value) as i64
+                }
                 _ => {}
             }
             at += 4 + value.len().next_multiple_of(4);
@@ -136,7 +153,9 @@ impl<R: Read> Reader<R> {
         let us = (ticks * 1_000_000 / interface.ticks_per_second) as u64;
         Some(Packet {
             link_type: interface.link_type,
-            unix_us: Some(us.saturating_add_signed(interface.offset_seconds.saturating_mul(1_000_000))),
+            unix_us: Some(
+                us.saturating_add_signed(interface.offset_seconds.saturating_mul(1_000_000)),
+            ),
             frame: self.body.get(20..)?.get(..self.field(12, 4)? as usize)?,
             original_length: self.field(16, 4)?,
         })

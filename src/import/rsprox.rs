@@ -25,13 +25,27 @@ struct FileHeader {
 }
 
 fn file_header(reader: &mut Reader) -> Result<FileHeader, EndOfData> {
-    let (_format, revision, _sub_revision_and_client) = (reader.u32()?, reader.u32()?, reader.bytes(6)?);
+    let (_format, revision, _sub_revision_and_client) =
+        (reader.u32()?, reader.u32()?, reader.bytes(6)?);
     let (login_unix_ms, _world) = (reader.u64()?, reader.bytes(7)?);
-    let (host, _activity, player_index) = (reader.string()?.into_owned(), reader.string()?, reader.u16()?);
-    let _account_hash = reader.u16().and_then(|length| reader.bytes(length.into()))?;
+    let (host, _activity, player_index) = (
+        reader.string()?.into_owned(),
+        reader.string()?,
+        reader.u16()?,
+    );
+    let _account_hash = reader
+        .u16()
+        .and_then(|length| reader.bytes(length.into()))?;
     let _client_name = reader.string()?;
-    let _master_index = reader.u32().and_then(|length| reader.bytes(length as usize))?;
-    Ok(FileHeader { revision, login_unix_ms, host, player_index })
+    let _master_index = reader
+        .u32()
+        .and_then(|length| reader.bytes(length as usize))?;
+    Ok(FileHeader {
+        revision,
+        login_unix_ms,
+        host,
+        player_index,
+    })
 }
 
 /// The side, and the milliseconds since the last record. Seven bits a byte, the high group first.
@@ -41,17 +55,27 @@ fn stamp(reader: &mut Reader) -> Result<(Side, u64), EndOfData> {
         let byte = reader.u8()?;
         value = value << 7 | u32::from(byte & 127);
         if byte < 128 {
-            return Ok((if value & 1 == 1 { Side::Server } else { Side::Client }, (value >> 1).into()));
+            return Ok((
+                if value & 1 == 1 {
+                    Side::Server
+                } else {
+                    Side::Client
+                },
+                (value >> 1).into(),
+            ));
         }
     }
 }
 
 pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> Result<()> {
     let mut buffer = Vec::new();
-    let mut refill = |buffer: &mut Vec<u8>| (&mut input).take(4 * WINDOW as u64).read_to_end(buffer);
+    let mut refill =
+        |buffer: &mut Vec<u8>| (&mut input).take(4 * WINDOW as u64).read_to_end(buffer);
     refill(&mut buffer)?;
     let mut reader = Reader::new(&buffer);
-    let header = file_header(&mut reader).ok().context("it starts like an rsprox .bin, but ends inside the header")?;
+    let header = file_header(&mut reader)
+        .ok()
+        .context("it starts like an rsprox .bin, but ends inside the header")?;
     let mut at = reader.position();
     let revision = header.revision;
     let protocol = settings.protocol.clone().or_else(|| Protocol::builtin(&format!("osrs-{revision}")).ok()).with_context(|| {
@@ -59,8 +83,18 @@ pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> R
     })?;
 
     output.header.started_unix_us = Some(header.login_unix_ms.saturating_mul(1000));
-    let conn = output.decoder.open(0, Open { client: String::new(), server: header.host });
-    let start = GameStart { isaac: Some(false), client: StreamStart::default(), server: StreamStart::default() };
+    let conn = output.decoder.open(
+        0,
+        Open {
+            client: String::new(),
+            server: header.host,
+        },
+    );
+    let start = GameStart {
+        isaac: Some(false),
+        client: StreamStart::default(),
+        server: StreamStart::default(),
+    };
     let login = Login {
         revision,
         kind: LoginKind::World,
@@ -78,7 +112,10 @@ pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> R
     };
     let response = |code, fields, body: &[u8]| {
         let def = protocol.login.responses.get(&code);
-        let (name, text) = (def.map(|def| def.name.clone()), def.map(|def| def.text.clone()).unwrap_or_default());
+        let (name, text) = (
+            def.map(|def| def.name.clone()),
+            def.map(|def| def.text.clone()).unwrap_or_default(),
+        );
         Body::LoginResponse(LoginResponse {
             code,
             name,
@@ -90,9 +127,24 @@ pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> R
         })
     };
     output.decoder.use_protocol(conn, 0, &protocol);
-    output.decoder.restate(Some(conn), 0, Body::Login(Box::new(login)));
-    output.decoder.restate(Some(conn), 0, response(2, json!({ "player_index": header.player_index }), &[]));
-    output.decoder.join_game(conn, 0, JoinedGame { protocol: protocol.clone(), seed: [0; 4], start, placed: false });
+    output
+        .decoder
+        .restate(Some(conn), 0, Body::Login(Box::new(login)));
+    output.decoder.restate(
+        Some(conn),
+        0,
+        response(2, json!({ "player_index": header.player_index }), &[]),
+    );
+    output.decoder.join_game(
+        conn,
+        0,
+        JoinedGame {
+            protocol: protocol.clone(),
+            seed: [0; 4],
+            start,
+            placed: false,
+        },
+    );
 
     for number in 1u64.. {
         if buffer.len() - at < WINDOW {
@@ -100,13 +152,17 @@ pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> R
             refill(&mut buffer)?;
         }
         let mut reader = Reader::new(&buffer[at..]);
-        let Ok((from, millis)) = stamp(&mut reader) else { break };
+        let Ok((from, millis)) = stamp(&mut reader) else {
+            break;
+        };
         // Some writers count the first difference from an arbitrary origin.
         output.time_us += if number == 1 { 0 } else { millis * 1000 };
         let (bytes, table) = (reader.remaining(), &protocol.tables[from]);
         let length = match framing::next(table, &mut Keystream::off(), 0, bytes) {
             Next::Packet(extent) => {
-                output.decoder.feed(conn, output.time_us, from, &bytes[..extent.wire_length()]);
+                output
+                    .decoder
+                    .feed(conn, output.time_us, from, &bytes[..extent.wire_length()]);
                 extent.wire_length()
             }
             Next::Unknown { opcode } => {
@@ -122,7 +178,9 @@ pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> R
                 else {
                     break;
                 };
-                output.decoder.restate(Some(conn), output.time_us, response(15, json!({}), body));
+                output
+                    .decoder
+                    .restate(Some(conn), output.time_us, response(15, json!({}), body));
                 4 + body.len()
             }
             Next::Partial(_) => break,
@@ -131,7 +189,10 @@ pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> R
         output.drain()?;
     }
     if at < buffer.len() {
-        output.imported.warnings.push("the file is cut short, so its last packet is left out".into());
+        output
+            .imported
+            .warnings
+            .push("the file is cut short, so its last packet is left out".into());
     }
     Ok(())
 }

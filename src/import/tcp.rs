@@ -30,7 +30,11 @@ pub struct Event<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind<'a> {
     /// Without `seen_start` the capture began later than the connection, and which end is the server is a guess.
-    Open { client: SocketAddr, server: SocketAddr, seen_start: bool },
+    Open {
+        client: SocketAddr,
+        server: SocketAddr,
+        seen_start: bool,
+    },
     /// The next bytes of one direction.
     Data { from_client: bool, bytes: &'a [u8] },
     /// Bytes that were sent but are not in the capture.
@@ -68,18 +72,33 @@ struct Output<'a> {
 
 impl Output<'_> {
     fn emit(&mut self, stream: u64, kind: EventKind) -> Result<()> {
-        (self.each)(Event { stream, unix_us: self.now_us, kind })
+        (self.each)(Event {
+            stream,
+            unix_us: self.now_us,
+            kind,
+        })
     }
 }
 
 impl<'a> Reassembler<'a> {
     pub fn new(each: &'a mut dyn FnMut(Event) -> Result<()>) -> Self {
-        Self { connections: FxHashMap::default(), output: Output { each, now_us: 0, waiting_bytes: 0 }, streams: 0 }
+        Self {
+            connections: FxHashMap::default(),
+            output: Output {
+                each,
+                now_us: 0,
+                waiting_bytes: 0,
+            },
+            streams: 0,
+        }
     }
 
     pub fn push(&mut self, unix_us: u64, segment: &Segment) -> Result<()> {
         self.output.now_us = unix_us;
-        let ends = (segment.source.min(segment.destination), segment.source.max(segment.destination));
+        let ends = (
+            segment.source.min(segment.destination),
+            segment.source.max(segment.destination),
+        );
         if let Some(connection) = self.connections.get_mut(&ends) {
             if !connection.is_replaced_by(segment, unix_us) {
                 return connection.push(segment, &mut self.output);
@@ -94,22 +113,32 @@ impl<'a> Reassembler<'a> {
         }
         self.streams += 1;
         let connection = Connection::open(self.streams, segment, &mut self.output)?;
-        self.connections.entry(ends).insert_entry(connection).get_mut().push(segment, &mut self.output)
+        self.connections
+            .entry(ends)
+            .insert_entry(connection)
+            .get_mut()
+            .push(segment, &mut self.output)
     }
 
     /// Gives up on every hole, and returns how many connections there were.
     pub fn finish(mut self) -> Result<u64> {
         let mut connections: Vec<_> = self.connections.into_values().collect();
         connections.sort_by_key(|connection| connection.halves[0].stream);
-        connections.iter_mut().try_for_each(|connection| connection.flush(&mut self.output))?;
+        connections
+            .iter_mut()
+            .try_for_each(|connection| connection.flush(&mut self.output))?;
         Ok(self.streams)
     }
 
     fn forget_idle(&mut self) -> Result<()> {
         let mut connections: Vec<_> = self.connections.drain().collect();
-        connections.sort_by_key(|(_, each)| (!each.is_closed(), each.last_us, each.halves[0].stream));
-        self.connections.extend(connections.split_off(MAX_CONNECTIONS / 4));
-        connections.iter_mut().try_for_each(|(_, connection)| connection.flush(&mut self.output))
+        connections
+            .sort_by_key(|(_, each)| (!each.is_closed(), each.last_us, each.halves[0].stream));
+        self.connections
+            .extend(connections.split_off(MAX_CONNECTIONS / 4));
+        connections
+            .iter_mut()
+            .try_for_each(|(_, connection)| connection.flush(&mut self.output))
     }
 }
 
@@ -129,11 +158,30 @@ impl Connection {
             true => first.acknowledged.is_none(),
             false => server_first(first.destination) <= server_first(first.source),
         };
-        let (client, server) =
-            if from_client { (first.source, first.destination) } else { (first.destination, first.source) };
-        output.emit(stream, EventKind::Open { client, server, seen_start: first.syn })?;
-        let halves = [true, false].map(|from_client| Half { stream, from_client, ..Half::default() });
-        Ok(Self { client, seen_start: first.syn, last_us: 0, halves })
+        let (client, server) = if from_client {
+            (first.source, first.destination)
+        } else {
+            (first.destination, first.source)
+        };
+        output.emit(
+            stream,
+            EventKind::Open {
+                client,
+                server,
+                seen_start: first.syn,
+            },
+        )?;
+        let halves = [true, false].map(|from_client| Half {
+            stream,
+            from_client,
+            ..Half::default()
+        });
+        Ok(Self {
+            client,
+            seen_start: first.syn,
+            last_us: 0,
+            halves,
+        })
     }
 
     fn is_closed(&self) -> bool {
@@ -144,13 +192,19 @@ impl Connection {
     fn is_replaced_by(&self, segment: &Segment, now_us: u64) -> bool {
         let half = &self.halves[usize::from(segment.source != self.client)];
         if !segment.syn {
-            let is_far = |offset: i64| offset.abs_diff(half.position as i64) > MAX_WAITING_BYTES as u64;
+            let is_far =
+                |offset: i64| offset.abs_diff(half.position as i64) > MAX_WAITING_BYTES as u64;
             return self.is_closed() && half.offset(segment.sequence).is_some_and(is_far);
         }
         // The same SYN is a repeat, as when two interfaces both saw it, unless it comes long after the end.
         let is_much_later = now_us.saturating_sub(self.last_us) >= REPEAT_WINDOW_US;
-        let reopens = self.is_closed() && segment.acknowledged.is_none() && (is_much_later || half.start.is_none());
-        reopens || half.start.map_or(!self.seen_start, |start| start != segment.sequence.wrapping_add(1))
+        let reopens = self.is_closed()
+            && segment.acknowledged.is_none()
+            && (is_much_later || half.start.is_none());
+        reopens
+            || half.start.map_or(!self.seen_start, |start| {
+                start != segment.sequence.wrapping_add(1)
+            })
     }
 
     fn push(&mut self, segment: &Segment, output: &mut Output) -> Result<()> {
@@ -159,7 +213,11 @@ impl Connection {
             return self.reset(segment.source == self.client, output);
         }
         let [client, server] = &mut self.halves;
-        let (sender, receiver) = if segment.source == self.client { (client, server) } else { (server, client) };
+        let (sender, receiver) = if segment.source == self.client {
+            (client, server)
+        } else {
+            (server, client)
+        };
         if let Some(acknowledged) = segment.acknowledged {
             if self.seen_start && sender.position == 0 {
                 // This stands in for a SYN that the capture missed.
@@ -176,16 +234,26 @@ impl Connection {
             return Ok(());
         }
         self.halves.iter_mut().for_each(|half| half.closed = true);
-        output.emit(self.halves[0].stream, EventKind::Close { from_client, reset: true })
+        output.emit(
+            self.halves[0].stream,
+            EventKind::Close {
+                from_client,
+                reset: true,
+            },
+        )
     }
 
     fn flush(&mut self, output: &mut Output) -> Result<()> {
-        self.halves.iter_mut().try_for_each(|half| half.release(u64::MAX, output))
+        self.halves
+            .iter_mut()
+            .try_for_each(|half| half.release(u64::MAX, output))
     }
 
     fn close(&mut self, output: &mut Output) -> Result<()> {
         self.flush(output)?;
-        self.halves.iter_mut().try_for_each(|half| half.close(output))
+        self.halves
+            .iter_mut()
+            .try_for_each(|half| half.close(output))
     }
 }
 
@@ -214,12 +282,20 @@ struct Waiting {
 
 impl Half {
     fn offset(&self, sequence: u32) -> Option<i64> {
-        let ahead = sequence.wrapping_sub(self.start?).wrapping_sub(self.position as u32) as i32;
+        let ahead = sequence
+            .wrapping_sub(self.start?)
+            .wrapping_sub(self.position as u32) as i32;
         Some(self.position as i64 + i64::from(ahead))
     }
 
     fn push(&mut self, segment: &Segment, output: &mut Output) -> Result<()> {
-        let Segment { payload, snapped, syn, fin, .. } = *segment;
+        let Segment {
+            payload,
+            snapped,
+            syn,
+            fin,
+            ..
+        } = *segment;
         let length = payload.len() as i64 + i64::from(snapped);
         if self.closed || (length == 0 && !syn && !fin) {
             return Ok(());
@@ -234,14 +310,25 @@ impl Half {
             self.deliver(offset, payload, snapped, output)?;
             return self.release(0, output);
         }
-        if self.waiting.get(&(offset as u64)).is_none_or(|known| known.bytes.len() < payload.len()) {
-            let waiting = Waiting { bytes: payload.to_vec(), snapped, since_us: output.now_us };
+        if self
+            .waiting
+            .get(&(offset as u64))
+            .is_none_or(|known| known.bytes.len() < payload.len())
+        {
+            let waiting = Waiting {
+                bytes: payload.to_vec(),
+                snapped,
+                since_us: output.now_us,
+            };
             let replaced = self.waiting.insert(offset as u64, waiting);
-            let growth = replaced.map_or(payload.len() + SEGMENT_OVERHEAD, |known| payload.len() - known.bytes.len());
+            let growth = replaced.map_or(payload.len() + SEGMENT_OVERHEAD, |known| {
+                payload.len() - known.bytes.len()
+            });
             self.waiting_bytes += growth;
             output.waiting_bytes += growth;
         }
-        if self.waiting_bytes > MAX_WAITING_BYTES || output.waiting_bytes > MAX_WAITING_BYTES_IN_ALL {
+        if self.waiting_bytes > MAX_WAITING_BYTES || output.waiting_bytes > MAX_WAITING_BYTES_IN_ALL
+        {
             self.release(u64::MAX, output)?;
         }
         Ok(())
@@ -264,8 +351,18 @@ impl Half {
             if self.end.is_some_and(|end| end <= self.position) {
                 self.close(output)?;
             }
-            let due = if self.closed { u64::MAX } else { self.position.max(lost_before) };
-            let Some(first) = self.waiting.first_entry().filter(|first| *first.key() <= due) else { return Ok(()) };
+            let due = if self.closed {
+                u64::MAX
+            } else {
+                self.position.max(lost_before)
+            };
+            let Some(first) = self
+                .waiting
+                .first_entry()
+                .filter(|first| *first.key() <= due)
+            else {
+                return Ok(());
+            };
             let (offset, Waiting { bytes, snapped, .. }) = first.remove_entry();
             self.waiting_bytes -= bytes.len() + SEGMENT_OVERHEAD;
             output.waiting_bytes -= bytes.len() + SEGMENT_OVERHEAD;
@@ -275,26 +372,52 @@ impl Half {
         }
     }
 
-    fn deliver(&mut self, offset: i64, bytes: &[u8], snapped: u32, output: &mut Output) -> Result<()> {
+    fn deliver(
+        &mut self,
+        offset: i64,
+        bytes: &[u8],
+        snapped: u32,
+        output: &mut Output,
+    ) -> Result<()> {
         self.skip_to(offset, output)?;
         let repeated = usize::try_from(self.position as i64 - offset).unwrap_or(usize::MAX);
         if let Some(new @ [_, ..]) = bytes.get(repeated..) {
             self.position += new.len() as u64;
-            output.emit(self.stream, EventKind::Data { from_client: self.from_client, bytes: new })?;
+            output.emit(
+                self.stream,
+                EventKind::Data {
+                    from_client: self.from_client,
+                    bytes: new,
+                },
+            )?;
         }
         self.skip_to(offset + bytes.len() as i64 + i64::from(snapped), output)
     }
 
     fn skip_to(&mut self, offset: i64, output: &mut Output) -> Result<()> {
-        let Ok(length @ 1..) = u64::try_from(offset - self.position as i64) else { return Ok(()) };
+        let Ok(length @ 1..) = u64::try_from(offset - self.position as i64) else {
+            return Ok(());
+        };
         self.position += length;
-        output.emit(self.stream, EventKind::Gap { from_client: self.from_client, length })
+        output.emit(
+            self.stream,
+            EventKind::Gap {
+                from_client: self.from_client,
+                length,
+            },
+        )
     }
 
     fn close(&mut self, output: &mut Output) -> Result<()> {
         if std::mem::replace(&mut self.closed, true) {
             return Ok(());
         }
-        output.emit(self.stream, EventKind::Close { from_client: self.from_client, reset: false })
+        output.emit(
+            self.stream,
+            EventKind::Close {
+                from_client: self.from_client,
+                reset: false,
+            },
+        )
     }
 }

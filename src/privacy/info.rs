@@ -25,17 +25,25 @@ impl InfoFields {
     pub fn of(&self, protocol: &Protocol, decoder: Stateful) -> Arc<MarkedFields> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let entry = known.entry((protocol.name.clone(), decoder));
-        entry.or_insert_with(|| Arc::new(MarkedFields::new(protocol, decoder))).clone()
+        entry
+            .or_insert_with(|| Arc::new(MarkedFields::new(protocol, decoder)))
+            .clone()
     }
 }
 
 impl MarkedFields {
     fn new(protocol: &Protocol, decoder: Stateful) -> Self {
         let mut marked = Self::default();
-        let layouts = decoder.layout_names().iter().filter_map(|name| protocol.layout(name));
+        let layouts = decoder
+            .layout_names()
+            .iter()
+            .filter_map(|name| protocol.layout(name));
         for field in layouts.flat_map(|layout| layout.fields()) {
             let pointer = format!("/{}", field.path.join("/"));
-            let new = Span { scalar: field.scalar, ..unmarked(&pointer) };
+            let new = Span {
+                scalar: field.scalar,
+                ..unmarked(&pointer)
+            };
             let span = marked.spans.entry(pointer).or_insert(new);
             span.marks = field.marks.within(span.marks);
             if is_personal(span) {
@@ -53,17 +61,33 @@ impl MarkedFields {
     }
 
     /// Visits each value that a layout read, with the index of the player or NPC that it is about.
-    pub fn for_each(&self, fields: &mut Value, mut visit: impl FnMut(Option<u16>, &Span, &mut Value)) {
-        let lists = fields.as_object_mut().into_iter().flat_map(|members| members.values_mut());
+    pub fn for_each(
+        &self,
+        fields: &mut Value,
+        mut visit: impl FnMut(Option<u16>, &Span, &mut Value),
+    ) {
+        let lists = fields
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|members| members.values_mut());
         for item in lists.filter_map(Value::as_array_mut).flatten() {
             let index = item["index"].as_u64().map(|index| index as u16);
-            self.walk(item, &mut String::new(), &mut |span, value| visit(index, span, value));
+            self.walk(item, &mut String::new(), &mut |span, value| {
+                visit(index, span, value)
+            });
         }
     }
 
-    fn walk(&self, value: &mut Value, path: &mut String, visit: &mut impl FnMut(&Span, &mut Value)) {
+    fn walk(
+        &self,
+        value: &mut Value,
+        path: &mut String,
+        visit: &mut impl FnMut(&Span, &mut Value),
+    ) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item, path, visit)),
+            Value::Array(items) => items
+                .iter_mut()
+                .for_each(|item| self.walk(item, path, visit)),
             Value::Object(members) => {
                 for (name, member) in members {
                     let length = path.len();
@@ -83,5 +107,13 @@ impl MarkedFields {
 
 fn unmarked(pointer: &str) -> Span {
     let name = String::new();
-    Span { name, pointer: pointer.to_owned(), depth: 0, nest: None, scalar: None, marks: Marks::default(), bits: 0..0 }
+    Span {
+        name,
+        pointer: pointer.to_owned(),
+        depth: 0,
+        nest: None,
+        scalar: None,
+        marks: Marks::default(),
+        bits: 0..0,
+    }
 }

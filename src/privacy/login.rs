@@ -28,10 +28,17 @@ pub fn keep(layout: &Layout, bytes: &[u8], understood: usize) -> Kept {
     let mut payload = bytes[..understood].to_vec();
     let mut fields = JsonFields::default();
     // It ends in a mismatch wherever the bytes were cut.
-    let _ = layout.read(&mut Reader::new(&bytes[..understood]), &mut Slots::default(), &mut fields);
+    let _ = layout.read(
+        &mut Reader::new(&bytes[..understood]),
+        &mut Slots::default(),
+        &mut fields,
+    );
     fields.blank_secrets(&mut payload);
     payload.resize(bytes.len(), 0);
-    Kept { payload, fields: fields.to_value() }
+    Kept {
+        payload,
+        fields: fields.to_value(),
+    }
 }
 
 /// Where a login stops being understood, and why.
@@ -44,7 +51,11 @@ pub struct Doubt {
 
 /// For the XTEA block. It is understood if its layout fits exactly, and its strings and numbers look like such.
 pub fn doubt_in_details(details: &Decoded, bytes: &[u8]) -> Option<Doubt> {
-    let texts: Vec<_> = details.leaves().map(|(span, _)| span).filter(|span| is_text(span)).collect();
+    let texts: Vec<_> = details
+        .leaves()
+        .map(|(span, _)| span)
+        .filter(|span| is_text(span))
+        .collect();
     let implausible = texts.iter().find(|span| !is_plausible(span, bytes));
     let reason = if let Some(span) = implausible {
         format!("`{}` does not look like text", span.name)
@@ -59,21 +70,35 @@ pub fn doubt_in_details(details: &Decoded, bytes: &[u8]) -> Option<Doubt> {
     };
 
     // A field that was added shifts the rest, and shows only later. So go back to the last text that is in its place.
-    let name_end = details.spans.iter().find(|span| span.name == "username").map_or(0, |span| span.bytes().end);
-    let in_place = texts.iter().rfind(|span| letters(span).len() >= SHORT_TEXT && starts_a_text(span, bytes));
+    let name_end = details
+        .spans
+        .iter()
+        .find(|span| span.name == "username")
+        .map_or(0, |span| span.bytes().end);
+    let in_place = texts
+        .iter()
+        .rfind(|span| letters(span).len() >= SHORT_TEXT && starts_a_text(span, bytes));
     let last_sure = match in_place {
         Some(span) if implausible.is_none() => span.bytes().end,
         _ => name_end,
     };
     let first_odd = text_among_numbers(details, bytes, SHORT_TEXT).unwrap_or(usize::MAX);
-    let from_byte = if first_odd < last_sure { name_end } else { last_sure.max(name_end) };
+    let from_byte = if first_odd < last_sure {
+        name_end
+    } else {
+        last_sure.max(name_end)
+    };
     Some(Doubt { from_byte, reason })
 }
 
 /// For a response, whose numbers are small: only text in their place shows a field that was added.
 pub fn understood_of_response(response: &Decoded, bytes: &[u8]) -> usize {
     let fits = response.mismatch.is_none() && response.used == bytes.len();
-    if fits { bytes.len() } else { text_among_numbers(response, bytes, SHORT_TEXT).unwrap_or(response.used) }
+    if fits {
+        bytes.len()
+    } else {
+        text_among_numbers(response, bytes, SHORT_TEXT).unwrap_or(response.used)
+    }
 }
 
 /// The RSA block's fields, with null for all but the numbers before its first secret.
@@ -101,13 +126,18 @@ pub fn rsa_fields(rsa: &Decoded, bytes: &[u8]) -> Value {
 pub fn possible_passwords<'a>(rsa: &Decoded, bytes: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
     /// Shorter ones are the bytes of numbers too often.
     const MIN_LETTERS: usize = 5;
-    let terminated = bytes[seed_end(rsa)..].split_inclusive(|&byte| byte == 0).filter_map(|it| it.strip_suffix(&[0]));
+    let terminated = bytes[seed_end(rsa)..]
+        .split_inclusive(|&byte| byte == 0)
+        .filter_map(|it| it.strip_suffix(&[0]));
     let texts = terminated.filter_map(|text| text.rsplit(u8::is_ascii_control).next());
     texts.filter(|text| text.len() >= MIN_LETTERS)
 }
 
 fn seed_end(rsa: &Decoded) -> usize {
-    rsa.spans.iter().find(|span| span.name == "seed").map_or(0, |span| span.bytes().end)
+    rsa.spans
+        .iter()
+        .find(|span| span.name == "seed")
+        .map_or(0, |span| span.bytes().end)
 }
 
 fn is_text(span: &Span) -> bool {
@@ -130,7 +160,9 @@ fn is_plausible(span: &Span, bytes: &[u8]) -> bool {
     let has_version = span.scalar != Some(Scalar::VersionedStr) || bytes[span.bytes().start] == 0;
     let beyond_ascii = text.iter().filter(|byte| !byte.is_ascii()).count();
     let is_name = span.name == "username";
-    has_version && !text.iter().any(u8::is_ascii_control) && (is_name || beyond_ascii * 2 <= text.len())
+    has_version
+        && !text.iter().any(u8::is_ascii_control)
+        && (is_name || beyond_ascii * 2 <= text.len())
 }
 
 /// Whether the field starts where the letters do, and not in the middle of a longer text.
@@ -146,9 +178,13 @@ fn is_letter(byte: &u8) -> bool {
 /// Where the first run of at least `length` letters starts in the fields that have no text and no mark.
 fn text_among_numbers(decoded: &Decoded, bytes: &[u8], length: usize) -> Option<usize> {
     let mut is_candidate = vec![false; bytes.len()];
-    for (span, _) in decoded.leaves().filter(|(span, _)| !is_text(span) && span.marks.privacy.is_none()) {
+    for (span, _) in decoded
+        .leaves()
+        .filter(|(span, _)| !is_text(span) && span.marks.privacy.is_none())
+    {
         is_candidate[span.bytes()].fill(true);
     }
     let is_text_here = |at: usize| is_candidate[at] && is_letter(&bytes[at]);
-    (0..(bytes.len() + 1).saturating_sub(length)).find(|&start| (start..start + length).all(is_text_here))
+    (0..(bytes.len() + 1).saturating_sub(length))
+        .find(|&start| (start..start + length).all(is_text_here))
 }

@@ -15,7 +15,9 @@ mod survey;
 pub use clean::{Cleaner, LeftOut, rewritten};
 pub use password::{Passwords, blank_command};
 pub use pin::PinScreen;
-pub use pseudonyms::{PACKED_TEXT, Patterns, Pseudonyms, find_pseudonym, same_but_for_pseudonyms, user};
+pub use pseudonyms::{
+    PACKED_TEXT, Patterns, Pseudonyms, find_pseudonym, same_but_for_pseudonyms, user,
+};
 pub use survey::{Survey, definition};
 
 /// What becomes of bytes that are not understood.
@@ -30,6 +32,10 @@ pub enum Unknown {
 
 impl Unknown {
     pub fn from_flag(keep_unknown: bool) -> Self {
-        if keep_unknown { Self::Keep } else { Self::Withhold }
+        if keep_unknown {
+            Self::Keep
+        } else {
+            Self::Withhold
+        }
     }
 }

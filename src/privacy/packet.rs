@@ -27,7 +27,8 @@ pub fn whole_payload_mark(def: &PacketDef, fit: Fit) -> Option<Privacy> {
 
 /// Whether some payload of this packet would be secret.
 pub fn can_hold_secret(def: &PacketDef) -> bool {
-    def.strictest_privacy() == Some(Privacy::Secret) || matches!(def.role, Some(Role::Command | Role::NumberPrompt))
+    def.strictest_privacy() == Some(Privacy::Secret)
+        || matches!(def.role, Some(Role::Command | Role::NumberPrompt))
 }
 
 /// Whether this payload fits the packet, and has a secret in it that the marks or a command's name show.
@@ -35,8 +36,12 @@ pub fn holds_secret(def: &PacketDef, payload: &[u8]) -> bool {
     if def.role == Some(Role::Command) {
         return blank_command(&mut payload.to_vec());
     }
-    let Some(layout) = &def.layout else { return def.privacy == Some(Privacy::Secret) };
+    let Some(layout) = &def.layout else {
+        return def.privacy == Some(Privacy::Secret);
+    };
     let mut fields = JsonFields::default();
-    let fits = layout.read_all(payload, &mut Slots::default(), &mut fields).is_ok();
+    let fits = layout
+        .read_all(payload, &mut Slots::default(), &mut fields)
+        .is_ok();
     fits && (!fields.secrets.is_empty() || def.blanket_privacy() == Some(Privacy::Secret))
 }

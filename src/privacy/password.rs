@@ -29,23 +29,33 @@ impl Passwords {
 
     #[inline]
     fn distinctive(&self) -> impl DoubleEndedIterator<Item = &Arc<Finder<'static>>> {
-        self.0.iter().filter(|finder| finder.needle().len() >= MIN_DISTINCTIVE)
+        self.0
+            .iter()
+            .filter(|finder| finder.needle().len() >= MIN_DISTINCTIVE)
     }
 
     /// The latest that is distinctive, or nothing.
     #[inline]
     pub fn letters(&self) -> &[u8] {
-        self.distinctive().next_back().map_or(&[], |finder| finder.needle())
+        self.distinctive()
+            .next_back()
+            .map_or(&[], |finder| finder.needle())
     }
 
     #[inline]
     pub fn is_in(&self, bytes: &[u8]) -> bool {
-        self.distinctive().any(|finder| bytes.len() >= finder.needle().len() && finder.find(bytes).is_some())
+        self.distinctive()
+            .any(|finder| bytes.len() >= finder.needle().len() && finder.find(bytes).is_some())
     }
 
     pub fn blank(&self, bytes: &mut [u8]) {
-        let places =
-            |finder: &Arc<Finder>| Vec::from_iter(finder.find_iter(bytes).map(|at| at..at + finder.needle().len()));
+        let places = |finder: &Arc<Finder>| {
+            Vec::from_iter(
+                finder
+                    .find_iter(bytes)
+                    .map(|at| at..at + finder.needle().len()),
+            )
+        };
         for place in self.distinctive().flat_map(places).collect::<Vec<_>>() {
             bytes[place].fill(FILLER);
         }
@@ -53,24 +63,36 @@ impl Passwords {
 
     pub fn blank_as_word(&self, typed: &mut [u8]) {
         let words = typed.split_mut(|&byte| byte <= b' ');
-        words.filter(|word| self.0.iter().any(|finder| finder.needle() == *word)).for_each(|word| word.fill(FILLER));
+        words
+            .filter(|word| self.0.iter().any(|finder| finder.needle() == *word))
+            .for_each(|word| word.fill(FILLER));
     }
 
     /// How many bytes at the end could be the start of a password.
     pub fn begun_in(&self, bytes: &[u8]) -> usize {
-        let begun = |needle: &[u8]| (1..needle.len()).rfind(|&length| bytes.ends_with(&needle[..length]));
-        self.distinctive().filter_map(|finder| begun(finder.needle())).max().unwrap_or(0)
+        let begun =
+            |needle: &[u8]| (1..needle.len()).rfind(|&length| bytes.ends_with(&needle[..length]));
+        self.distinctive()
+            .filter_map(|finder| begun(finder.needle()))
+            .max()
+            .unwrap_or(0)
     }
 }
 
 /// Blanks the arguments of a command such as `changepass` or `setpin`, and says whether it is one.
 pub fn blank_command(payload: &mut [u8]) -> bool {
-    let Some(space) = memchr::memchr(b' ', payload) else { return false };
+    let Some(space) = memchr::memchr(b' ', payload) else {
+        return false;
+    };
     let (name, arguments) = payload.split_at_mut(space);
     let name = text::decode(name).to_lowercase();
     let takes_secret = ["pass", "pw", "pin"].iter().any(|word| name.contains(word));
     if takes_secret {
-        arguments.iter_mut().take_while(|byte| **byte != 0).skip(1).for_each(|byte| *byte = FILLER);
+        arguments
+            .iter_mut()
+            .take_while(|byte| **byte != 0)
+            .skip(1)
+            .for_each(|byte| *byte = FILLER);
     }
     takes_secret
 }

@@ -38,7 +38,9 @@ impl PinScreen {
             }
         }
         *self = match (role, opened, *self) {
-            (Role::OpenInterface | Role::ResyncInterfaces, ..) if !names_an_interface => Self::Unknown,
+            (Role::OpenInterface | Role::ResyncInterfaces, ..) if !names_an_interface => {
+                Self::Unknown
+            }
             // A packet that opens one interface may give its component before or after it.
             (Role::OpenInterface, Some(_), Self::Closed) => Self::open_in(component),
             (Role::ResyncInterfaces, Some(component), _) => Self::open_in(component),
@@ -59,7 +61,8 @@ impl PinScreen {
             return false;
         }
         let mut packets = protocol.tables[Side::Server].iter();
-        let is_followed = packets.any(|def| def.role == Some(Role::OpenInterface) && def.layout.is_some());
+        let is_followed =
+            packets.any(|def| def.role == Some(Role::OpenInterface) && def.layout.is_some());
         self != Self::Closed || !is_followed
     }
 }

@@ -53,7 +53,13 @@ impl Patterns {
         for spelling in [whole[..whole.len().min(MAX_NAME)].trim_ascii(), &whole] {
             self.names.insert(spelling.to_vec(), with.to_owned());
             let whole_word = spelling.len() < DISTINCTIVE;
-            self.texts.insert(spelling.to_vec(), Replacement { with: text::encode(with).into(), whole_word });
+            self.texts.insert(
+                spelling.to_vec(),
+                Replacement {
+                    with: text::encode(with).into(),
+                    whole_word,
+                },
+            );
         }
         let packed = base37::encode(name.trim());
         if let Some(unpacked) = base37::decode(packed) {
@@ -61,7 +67,13 @@ impl Patterns {
             // A shorter name packs to a small number, such as any payload holds.
             if unpacked.len() >= 4 {
                 let with = base37::encode(with).to_be_bytes().into();
-                self.bytes.insert(packed.to_be_bytes().into(), Replacement { with, whole_word: false });
+                self.bytes.insert(
+                    packed.to_be_bytes().into(),
+                    Replacement {
+                        with,
+                        whole_word: false,
+                    },
+                );
             }
         }
     }
@@ -80,7 +92,11 @@ impl Patterns {
     }
 
     pub(super) fn host(&mut self, host: &str) {
-        if host.len() >= DISTINCTIVE && host.contains(['.', ':']) && host != HOST && host != "0.0.0.0" {
+        if host.len() >= DISTINCTIVE
+            && host.contains(['.', ':'])
+            && host != HOST
+            && host != "0.0.0.0"
+        {
             self.word(host, HOST);
         }
     }
@@ -88,21 +104,31 @@ impl Patterns {
     /// An account id or the like.
     pub(super) fn number(&mut self, number: i64) {
         if number.unsigned_abs() >> 32 != 0 && is_varied(&number.to_be_bytes()) {
-            [number.to_string(), (number as u64).to_string()].iter().for_each(|digits| self.word(digits, TEXT));
-            [number.to_be_bytes(), number.to_le_bytes()].iter().for_each(|bytes| self.bytes(bytes));
+            [number.to_string(), (number as u64).to_string()]
+                .iter()
+                .for_each(|digits| self.word(digits, TEXT));
+            [number.to_be_bytes(), number.to_le_bytes()]
+                .iter()
+                .for_each(|bytes| self.bytes(bytes));
         }
     }
 
     pub(super) fn bytes(&mut self, value: &[u8]) {
         if is_varied(value) && self.has_room() {
-            self.bytes.entry(value.to_vec()).or_insert(Replacement { with: vec![0; value.len()], whole_word: false });
+            self.bytes.entry(value.to_vec()).or_insert(Replacement {
+                with: vec![0; value.len()],
+                whole_word: false,
+            });
             self.word(&const_hex::encode(value), TEXT);
         }
     }
 
     fn word(&mut self, word: &str, with: &str) {
         if self.has_room() {
-            self.texts.entry(folded_name(word)).or_insert(Replacement { with: with.into(), whole_word: true });
+            self.texts.entry(folded_name(word)).or_insert(Replacement {
+                with: with.into(),
+                whole_word: true,
+            });
         }
     }
 
@@ -112,12 +138,21 @@ impl Patterns {
 
     pub fn compile(self, huffman: Option<&Huffman>) -> anyhow::Result<Pseudonyms> {
         let (texts, bytes) = (Search::new(self.texts)?, Search::new(self.bytes)?);
-        Ok(Pseudonyms { names: self.names, texts, bytes, huffman: huffman.cloned() })
+        Ok(Pseudonyms {
+            names: self.names,
+            texts,
+            bytes,
+            huffman: huffman.cloned(),
+        })
     }
 }
 
 fn is_varied(bytes: &[u8]) -> bool {
-    bytes.iter().collect::<std::collections::BTreeSet<_>>().len() >= 5
+    bytes
+        .iter()
+        .collect::<std::collections::BTreeSet<_>>()
+        .len()
+        >= 5
 }
 
 /// Windows-1252 in lower case, with a space for all that the game treats as one.
@@ -142,12 +177,22 @@ struct Search {
 impl Search {
     fn new(mut patterns: BTreeMap<Vec<u8>, Replacement>) -> anyhow::Result<Self> {
         patterns.remove([].as_slice());
-        let automaton = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns.keys())?;
-        Ok(Self { automaton, replacements: patterns.into_values().collect() })
+        let automaton = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(patterns.keys())?;
+        Ok(Self {
+            automaton,
+            replacements: patterns.into_values().collect(),
+        })
     }
 
     /// `bytes` with what was found in `searched` replaced. `None` if nothing was.
-    fn replace(&self, bytes: &[u8], searched: &[u8], is_word: impl Fn(Range<usize>) -> bool) -> Option<Vec<u8>> {
+    fn replace(
+        &self,
+        bytes: &[u8],
+        searched: &[u8],
+        is_word: impl Fn(Range<usize>) -> bool,
+    ) -> Option<Vec<u8>> {
         let (mut out, mut copied, mut from) = (Vec::new(), 0, 0);
         while let Some(found) = self.automaton.find(Input::new(searched).range(from..)) {
             let replacement = &self.replacements[found.pattern()];
@@ -182,7 +227,9 @@ impl Pseudonyms {
 
     pub(super) fn in_text(&self, words: &str) -> Option<String> {
         let bytes = text::encode(words);
-        let is_word = |at: Range<usize>| is_break(&bytes, at.start.checked_sub(1)) && is_break(&bytes, Some(at.end));
+        let is_word = |at: Range<usize>| {
+            is_break(&bytes, at.start.checked_sub(1)) && is_break(&bytes, Some(at.end))
+        };
         Some(text::decode(&self.texts.replace(&bytes, &folded(&bytes), is_word)?).into_owned())
     }
 
@@ -197,15 +244,21 @@ impl Pseudonyms {
         let bytes = numbers.as_deref().unwrap_or(bytes);
         let is_word = |at: Range<usize>| match at.len() {
             0..=2 => false,
-            3 => bytes.get(at.end).is_some_and(|next| b"\0 .,!<".contains(next)),
+            3 => bytes
+                .get(at.end)
+                .is_some_and(|next| b"\0 .,!<".contains(next)),
             _ => is_break(bytes, Some(at.end)),
         };
-        self.texts.replace(bytes, &folded(bytes), is_word).or(numbers)
+        self.texts
+            .replace(bytes, &folded(bytes), is_word)
+            .or(numbers)
     }
 
     /// Whether the bytes spell a name that is too long to be there by chance.
     pub(super) fn names_someone(&self, bytes: &[u8]) -> bool {
-        self.texts.replace(bytes, &folded(bytes), |_| false).is_some()
+        self.texts
+            .replace(bytes, &folded(bytes), |_| false)
+            .is_some()
     }
 
     pub(super) fn unpacked(&self, hex: &str) -> Option<String> {
@@ -217,28 +270,41 @@ impl Pseudonyms {
         match span.scalar {
             Some(scalar) if scalar.is_text() => self.in_text(value.as_str()?).map(Value::from),
             Some(_) if span.marks.meaning == Some(Meaning::Base37) => {
-                let name = self.names.get(&folded_name(&base37::decode(int_of(value)? as u64)?))?;
+                let name = self
+                    .names
+                    .get(&folded_name(&base37::decode(int_of(value)? as u64)?))?;
                 Some(json_int(base37::encode(name) as i64))
             }
             Some(_) => None,
-            None if span.marks.meaning == Some(Meaning::Huffman) => self.in_packed(value.as_str()?).map(Value::from),
-            None => Some(const_hex::encode(self.in_bytes(&const_hex::decode(value.as_str()?).ok()?)?).into()),
+            None if span.marks.meaning == Some(Meaning::Huffman) => {
+                self.in_packed(value.as_str()?).map(Value::from)
+            }
+            None => Some(
+                const_hex::encode(self.in_bytes(&const_hex::decode(value.as_str()?).ok()?)?).into(),
+            ),
         }
     }
 
     fn in_packed(&self, hex: &str) -> Option<String> {
-        Some(const_hex::encode(self.huffman.as_ref()?.encode(&self.in_text(&self.unpacked(hex)?)?)))
+        Some(const_hex::encode(
+            self.huffman
+                .as_ref()?
+                .encode(&self.in_text(&self.unpacked(hex)?)?),
+        ))
     }
 }
 
 fn is_break(bytes: &[u8], at: Option<usize>) -> bool {
-    at.and_then(|at| bytes.get(at)).is_none_or(|byte| !byte.is_ascii_alphanumeric())
+    at.and_then(|at| bytes.get(at))
+        .is_none_or(|byte| !byte.is_ascii_alphanumeric())
 }
 
 /// What follows the stand-in that the text starts with.
 fn after_pseudonym(text: &[u8]) -> Option<&[u8]> {
-    let after =
-        |word: &str| text.split_at_checked(word.len()).filter(|(it, _)| it.eq_ignore_ascii_case(word.as_bytes()));
+    let after = |word: &str| {
+        text.split_at_checked(word.len())
+            .filter(|(it, _)| it.eq_ignore_ascii_case(word.as_bytes()))
+    };
     let (_, rest) = [USER, OTHER, TEXT, BLANK].into_iter().find_map(after)?;
     Some(&rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..])
 }
@@ -257,11 +323,20 @@ pub fn find_pseudonym(text: &[u8]) -> Option<usize> {
 pub fn same_but_for_pseudonyms(a: &[u8], b: &[u8]) -> bool {
     fn same<'a>(mut a: &'a [u8], mut b: &'a [u8], tries: &mut u32) -> bool {
         loop {
-            (a, b) = match (after_pseudonym(a), after_pseudonym(b), a.split_first(), b.split_first()) {
+            (a, b) = match (
+                after_pseudonym(a),
+                after_pseudonym(b),
+                a.split_first(),
+                b.split_first(),
+            ) {
                 (Some(a), Some(b), ..) => (a, b),
                 (None, Some(_), ..) => (b, a),
                 (Some(rest), None, ..) => {
-                    let word = b.iter().take(MAX_NAME).take_while(|byte| byte.is_ascii_alphanumeric()).count();
+                    let word = b
+                        .iter()
+                        .take(MAX_NAME)
+                        .take_while(|byte| byte.is_ascii_alphanumeric())
+                        .count();
                     *tries += 1;
                     return *tries < 64 && (1..=word).any(|length| same(rest, &b[length..], tries));
                 }
@@ -287,16 +362,29 @@ mod tests {
     fn a_name_is_found_in_every_spelling_and_a_short_one_only_as_a_word() {
         let found = of("Iron_Man 7").in_text("IRON MAN_7, iron\u{a0}man-7's, xiron man 7x");
         assert_eq!(found.unwrap(), "tapuser1, tapuser1's, xtapuser1x");
-        assert_eq!(of("bob").in_text("<col=ff>Bob has a bobbin").unwrap(), "<col=ff>tapuser1 has a bobbin");
+        assert_eq!(
+            of("bob").in_text("<col=ff>Bob has a bobbin").unwrap(),
+            "<col=ff>tapuser1 has a bobbin"
+        );
         let packed = [&[9], &base37::encode("Zezima").to_be_bytes()[..]].concat();
-        assert_eq!(of("zezima").in_bytes(&packed).unwrap()[1..], base37::encode("tapuser1").to_be_bytes());
+        assert_eq!(
+            of("zezima").in_bytes(&packed).unwrap()[1..],
+            base37::encode("tapuser1").to_be_bytes()
+        );
     }
 
     #[test]
     fn a_stand_in_matches_another_or_one_word_and_nothing_else() {
         let same = |a: &str, b: &str| same_but_for_pseudonyms(a.as_bytes(), b.as_bytes());
-        assert!(same("Hi tapuser1, a tapuser1 world", "Hi Tapother12, a test world"));
+        assert!(same(
+            "Hi tapuser1, a tapuser1 world",
+            "Hi Tapother12, a test world"
+        ));
         assert!(same("Change your *** now", "Change your password now"));
-        assert!(!same("Hi tapuser1.", "Hi .") && !same("Hi tapuser1.", "Bye tapuser1.") && !same("tapuser1", "a b"));
+        assert!(
+            !same("Hi tapuser1.", "Hi .")
+                && !same("Hi tapuser1.", "Bye tapuser1.")
+                && !same("tapuser1", "a b")
+        );
     }
 }

@@ -57,7 +57,9 @@ struct Stream {
 
 /// What the revision of its connection says of a packet.
 pub fn definition<'a>(context: &'a Context, packet: &Glance) -> Option<&'a PacketDef> {
-    context.protocol(packet.conn?)?.packet(packet.from?, packet.opcode?)
+    context
+        .protocol(packet.conn?)?
+        .packet(packet.from?, packet.opcode?)
 }
 
 impl Survey {
@@ -72,7 +74,9 @@ impl Survey {
         match glance.kind {
             "packet" => {
                 self.follow_packet(conn, glance);
-                if definition(&self.facts.context, glance).is_some_and(|def| self.may_tell(conn, def, glance)) {
+                if definition(&self.facts.context, glance)
+                    .is_some_and(|def| self.may_tell(conn, def, glance))
+                {
                     self.record(glance.record()?);
                 }
             }
@@ -102,7 +106,9 @@ impl Survey {
         if from != Side::Client {
             return;
         }
-        if definition(&self.facts.context, packet).is_some_and(|def| def.role == Some(Role::ChatChannel)) {
+        if definition(&self.facts.context, packet)
+            .is_some_and(|def| def.role == Some(Role::ChatChannel))
+        {
             // Its one byte is 0 for public chat. A payload that was withheld could name any channel.
             if packet.payload == Some("00") {
                 self.in_channel.remove(&conn);
@@ -116,11 +122,20 @@ impl Survey {
 
     /// Whether the packet is worth parsing whole.
     fn may_tell(&self, conn: ConnId, def: &PacketDef, packet: &Glance) -> bool {
-        match (def.decoder, self.facts.context.protocol(conn), packet.fields) {
-            (Some(decoder), Some(protocol), Some(fields)) => {
-                self.facts.info_fields.of(protocol, decoder).may_be_personal(fields.get())
+        match (
+            def.decoder,
+            self.facts.context.protocol(conn),
+            packet.fields,
+        ) {
+            (Some(decoder), Some(protocol), Some(fields)) => self
+                .facts
+                .info_fields
+                .of(protocol, decoder)
+                .may_be_personal(fields.get()),
+            _ => {
+                def.strictest_privacy() >= Some(Privacy::Personal)
+                    || def.role.is_some_and(Role::names_host)
             }
-            _ => def.strictest_privacy() >= Some(Privacy::Personal) || def.role.is_some_and(Role::names_host),
         }
     }
 
@@ -129,27 +144,45 @@ impl Survey {
         let protocol = self.facts.context.protocol(conn).cloned();
         match record.body {
             Body::Open(open) => {
-                let hosts = [&open.client, &open.server].into_iter().filter_map(|address| host_and_port(address).ok());
+                let hosts = [&open.client, &open.server]
+                    .into_iter()
+                    .filter_map(|address| host_and_port(address).ok());
                 hosts.for_each(|(host, _)| self.patterns.host(host));
             }
             Body::Login(login) => self.login(conn, &login, protocol.as_deref())?,
             Body::LoginResponse(response) => {
                 let kind = *self.facts.logins.get(&conn)?;
-                let layout = protocol.as_ref()?.login.responses.get(&response.code)?.layout(kind);
+                let layout = protocol
+                    .as_ref()?
+                    .login
+                    .responses
+                    .get(&response.code)?
+                    .layout(kind);
                 let decoded = layout.decode(&response.payload);
-                self.own_name(self.facts.context.player_id(conn)?, decoded.text("display_name").unwrap_or(""));
+                self.own_name(
+                    self.facts.context.player_id(conn)?,
+                    decoded.text("display_name").unwrap_or(""),
+                );
                 self.fields(&decoded);
             }
             Body::Packet(packet) => self.packet(conn, &packet, protocol.as_deref()?)?,
             Body::Finding(finding) if finding.is_about_framing() => {
                 let stream = self.streams.entry((conn, finding.from?)).or_default();
                 stream.has_failed = true;
-                let blamed = stream.recent.iter().filter(|(_, offset)| *offset >= finding.offset);
+                let blamed = stream
+                    .recent
+                    .iter()
+                    .filter(|(_, offset)| *offset >= finding.offset);
                 self.facts.misframed.extend(blamed.map(|(seq, _)| seq));
             }
             Body::Bytes(bytes) => {
-                let stream = self.streams.get(&(conn, bytes.from)).filter(|stream| stream.has_failed)?;
-                self.facts.misframed.extend(stream.recent.iter().map(|(seq, _)| seq));
+                let stream = self
+                    .streams
+                    .get(&(conn, bytes.from))
+                    .filter(|stream| stream.has_failed)?;
+                self.facts
+                    .misframed
+                    .extend(stream.recent.iter().map(|(seq, _)| seq));
             }
             _ => {}
         }
@@ -159,10 +192,15 @@ impl Survey {
     fn login(&mut self, conn: ConnId, login: &Login, protocol: Option<&Protocol>) -> Option<()> {
         self.facts.logins.insert(conn, login.kind);
         self.own_name(login.player, &login.username);
-        self.patterns.bytes(login.seed.map(i32::to_be_bytes).as_flattened());
+        self.patterns
+            .bytes(login.seed.map(i32::to_be_bytes).as_flattened());
         let request = protocol?.login.requests.get(&login.opcode)?;
         self.fields(&request.details.decode(&login.payload));
-        self.fields(&request.rsa.decode(&request.rsa.encode(&login.fields["rsa"]).ok()?));
+        self.fields(
+            &request
+                .rsa
+                .decode(&request.rsa.encode(&login.fields["rsa"]).ok()?),
+        );
         Some(())
     }
 
@@ -189,15 +227,20 @@ impl Survey {
             let own_index = self.facts.context.player_index(conn);
             let player = self.facts.context.player_id(conn);
             marked.for_each(&mut packet.fields.clone(), |index, span, value| {
-                let is_own_name = span.marks.meaning == Some(Meaning::PlayerName) && index == own_index;
+                let is_own_name =
+                    span.marks.meaning == Some(Meaning::PlayerName) && index == own_index;
                 match (value.as_str(), player) {
-                    (Some(name), Some(player)) if is_own_name && index.is_some() => self.own_name(player, name),
+                    (Some(name), Some(player)) if is_own_name && index.is_some() => {
+                        self.own_name(player, name)
+                    }
                     _ => self.field(span, value),
                 }
             });
             return Some(());
         }
-        each_text(&packet.fields["list"], "host", &mut |host| self.patterns.host(host));
+        each_text(&packet.fields["list"], "host", &mut |host| {
+            self.patterns.host(host)
+        });
         self.fields(&def.layout.as_ref()?.decode(packet.payload.as_ref()?));
         Some(())
     }
@@ -216,18 +259,34 @@ impl Survey {
         let number = int_of(value).unwrap_or(0);
         let is_text = span.scalar.is_some_and(|scalar| scalar.is_text());
         match span.marks.meaning {
-            Some(Meaning::Base37) => base37::decode(number as u64).iter().for_each(|it| self.patterns.other_player(it)),
-            Some(Meaning::Ip) => self.patterns.host(&Ipv4Addr::from(number as u32).to_string()),
+            Some(Meaning::Base37) => base37::decode(number as u64)
+                .iter()
+                .for_each(|it| self.patterns.other_player(it)),
+            Some(Meaning::Ip) => self
+                .patterns
+                .host(&Ipv4Addr::from(number as u32).to_string()),
             Some(Meaning::Host) => self.patterns.host(text),
-            Some(Meaning::PlayerName) if is_text && !text.trim().is_empty() => self.patterns.other_player(text),
+            Some(Meaning::PlayerName) if is_text && !text.trim().is_empty() => {
+                self.patterns.other_player(text)
+            }
             _ if is_text => self.patterns.text(text),
             _ if span.scalar.is_some() => self.patterns.number(number),
-            _ => self.patterns.bytes(&const_hex::decode(text).unwrap_or_default()),
+            _ => self
+                .patterns
+                .bytes(&const_hex::decode(text).unwrap_or_default()),
         }
     }
 
-    pub fn into_cleaner(self, huffman: Option<&Huffman>, unknown: BySide<Unknown>) -> Result<Cleaner> {
-        Ok(Cleaner::new(self.facts, self.patterns.compile(huffman)?, unknown))
+    pub fn into_cleaner(
+        self,
+        huffman: Option<&Huffman>,
+        unknown: BySide<Unknown>,
+    ) -> Result<Cleaner> {
+        Ok(Cleaner::new(
+            self.facts,
+            self.patterns.compile(huffman)?,
+            unknown,
+        ))
     }
 }
 
@@ -243,9 +302,11 @@ impl Facts {
 
 /// A capture of an earlier release holds a built-in revision as it was then, and it may have lacked a mark.
 fn add_todays_marks(revision: &mut ProtocolText) {
-    let is_outdated = Protocol::builtin(&revision.name).is_ok_and(|today| today.resolved_text() != revision.text);
+    let is_outdated =
+        Protocol::builtin(&revision.name).is_ok_and(|today| today.resolved_text() != revision.text);
     if is_outdated
-        && let Ok(marked) = Protocol::parse(&revision.name, &revision.text).and_then(|it| it.with_marks_of_builtin())
+        && let Ok(marked) = Protocol::parse(&revision.name, &revision.text)
+            .and_then(|it| it.with_marks_of_builtin())
     {
         revision.text = marked.resolved_text().to_owned();
     }
@@ -255,10 +316,12 @@ fn add_todays_marks(revision: &mut ProtocolText) {
 fn each_text(value: &Value, wanted: &str, each: &mut impl FnMut(&str)) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| each_text(item, wanted, each)),
-        Value::Object(members) => members.iter().for_each(|(key, value)| match value.as_str() {
-            Some(text) if key == wanted && !text.trim().is_empty() => each(text),
-            _ => each_text(value, wanted, each),
-        }),
+        Value::Object(members) => members
+            .iter()
+            .for_each(|(key, value)| match value.as_str() {
+                Some(text) if key == wanted && !text.trim().is_empty() => each(text),
+                _ => each_text(value, wanted, each),
+            }),
         _ => {}
     }
 }

@@ -11,7 +11,9 @@ use super::chain::{Chain, make_way, merge};
 use super::inherited_marks::{FieldMarks, Inherited, packet_place};
 use super::layout::Library;
 use super::packet::ValueWidth;
-use super::{Layout, LoginDef, LoginRequest, LoginResponseDef, Marks, PacketDef, Protocol, Sets, Size, Table};
+use super::{
+    Layout, LoginDef, LoginRequest, LoginResponseDef, Marks, PacketDef, Protocol, Sets, Size, Table,
+};
 use crate::suggest::did_you_mean;
 use crate::wire::{BySide, Side};
 
@@ -31,7 +33,10 @@ pub fn compile(chain: &Chain) -> Result<Protocol> {
     }
     let protocol = compile_merged(chain, &chain.merged, &inherited)?;
     if protocol.text.len() > MAX_RESOLVED_BYTES {
-        let message = format!("with all that it extends, it is larger than {} MiB.", MAX_RESOLVED_BYTES >> 20);
+        let message = format!(
+            "with all that it extends, it is larger than {} MiB.",
+            MAX_RESOLVED_BYTES >> 20
+        );
         return Err(chain.error(&[], None, &message));
     }
     Ok(protocol)
@@ -48,7 +53,9 @@ fn named_packets(chain: &Chain, merged: &toml::Table) -> Result<Vec<(Side, Packe
         for name in entries.keys() {
             let mut entry = entries.child(&name)?;
             entry.table.insert("name".into(), name.into());
-            entry.table.insert("size".into(), Size::VarShort.number().into());
+            entry
+                .table
+                .insert("size".into(), Size::VarShort.number().into());
             // One that uses a layout which this revision lacks has no marks to pass on.
             packets.extend(packet(0, entry, &library).ok().map(|packet| (side, packet)));
         }
@@ -57,7 +64,12 @@ fn named_packets(chain: &Chain, merged: &toml::Table) -> Result<Vec<(Side, Packe
 }
 
 /// Gives a layout the marks that it inherits and those that `[marks]` lists for its place, and lists them all there.
-fn add_marks(layout: &mut Layout, place: String, inherited: FieldMarks, listed: &mut BTreeMap<String, FieldMarks>) {
+fn add_marks(
+    layout: &mut Layout,
+    place: String,
+    inherited: FieldMarks,
+    listed: &mut BTreeMap<String, FieldMarks>,
+) {
     if !inherited.is_empty() {
         listed.entry(place.clone()).or_default().extend(inherited);
     }
@@ -73,12 +85,21 @@ fn compile_merged(chain: &Chain, merged: &toml::Table, inherited: &Inherited) ->
     top.take::<Value>("named")?;
     let mut marks = top.take("marks")?.unwrap_or_default();
     let library = library(&mut top)?;
-    let (wide_opcodes, complete) = (top.take("wide_opcodes")?.unwrap_or(false), top.take("complete")?.unwrap_or(true));
+    let (wide_opcodes, complete) = (
+        top.take("wide_opcodes")?.unwrap_or(false),
+        top.take("complete")?.unwrap_or(true),
+    );
     let mut tables = BySide([Table::new(false, true), Table::new(wide_opcodes, complete)]);
     for side in Side::BOTH {
         let named = named.as_ref().and_then(|named| named.get(side.as_str()));
         for (opcode, mut entry) in top.child(side.as_str())?.numbered::<u16>("an opcode")? {
-            if opcode > if tables[side].wide_opcodes { 0x7fff } else { 0xff } {
+            if opcode
+                > if tables[side].wide_opcodes {
+                    0x7fff
+                } else {
+                    0xff
+                }
+            {
                 return Err(entry.error("", "this opcode is too large for the wire."));
             }
             entry.inherit_by_name(side, named);
@@ -104,7 +125,10 @@ fn compile_merged(chain: &Chain, merged: &toml::Table, inherited: &Inherited) ->
         name: top.need("name", "")?,
         note: top.take("note")?.unwrap_or_default(),
         family: top.need("family", need_base)?,
-        revision: top.need("revision", "Add the number that the client sends, as in `revision = 751`.")?,
+        revision: top.need(
+            "revision",
+            "Add the number that the client sends, as in `revision = 751`.",
+        )?,
         varbits: top.need("varbits", need_base)?,
         reset_keeps: top.take("reset_keeps")?.unwrap_or_default(),
         pin_interfaces: top.take("pin_interfaces")?.unwrap_or_default(),
@@ -125,15 +149,29 @@ fn compile_merged(chain: &Chain, merged: &toml::Table, inherited: &Inherited) ->
 }
 
 fn library(top: &mut Entry) -> Result<Library> {
-    let (mut library, mut layouts, mut meanings) = (Library::default(), top.child("layouts")?, top.child("meanings")?);
+    let (mut library, mut layouts, mut meanings) = (
+        Library::default(),
+        top.child("layouts")?,
+        top.child("meanings")?,
+    );
     for name in layouts.keys() {
-        library.layouts.insert(name.clone(), layouts.need(&name, "")?);
+        library
+            .layouts
+            .insert(name.clone(), layouts.need(&name, "")?);
     }
     for name in meanings.keys() {
         let words: String = meanings.need(&name, "")?;
-        let mut marks = words.split([' ', '@', ',']).filter(|word| !word.is_empty()).map(Marks::parse);
-        let marks = marks.try_fold(Marks::default(), |all, mark| mark.map(|mark| all.within(mark)));
-        library.meanings.insert(name.clone(), marks.map_err(|message| meanings.error(&name, &message))?);
+        let mut marks = words
+            .split([' ', '@', ','])
+            .filter(|word| !word.is_empty())
+            .map(Marks::parse);
+        let marks = marks.try_fold(Marks::default(), |all, mark| {
+            mark.map(|mark| all.within(mark))
+        });
+        library.meanings.insert(
+            name.clone(),
+            marks.map_err(|message| meanings.error(&name, &message))?,
+        );
     }
     Ok(library)
 }
@@ -148,21 +186,30 @@ fn shared_layouts(top: &Entry, library: &Library) -> Result<BTreeMap<String, Lay
             Ok(layout) => drop(compiled.insert(name.clone(), layout)),
         }
     }
-    match REQUIRED_LAYOUTS.iter().find(|name| !compiled.contains_key(**name)) {
-        Some(name) => {
-            Err(entry.error("", &format!("[layouts] lacks `{name}`. Extend a built-in revision, or add it.")))
-        }
+    match REQUIRED_LAYOUTS
+        .iter()
+        .find(|name| !compiled.contains_key(**name))
+    {
+        Some(name) => Err(entry.error(
+            "",
+            &format!("[layouts] lacks `{name}`. Extend a built-in revision, or add it."),
+        )),
         None => Ok(compiled),
     }
 }
 
 fn packet(opcode: u16, mut entry: Entry, library: &Library) -> Result<PacketDef> {
-    let size = entry.need("size", "Give the payload's bytes, or -1 or -2 where a length is sent.")?;
+    let size = entry.need(
+        "size",
+        "Give the payload's bytes, or -1 or -2 where a length is sent.",
+    )?;
     let mut packet = PacketDef {
         opcode,
         name: entry.take("name")?.filter(|name: &String| !name.is_empty()),
         size,
-        layout: entry.layout("fields", library)?.or_else(|| (size == Size::Fixed(0)).then(Layout::default)),
+        layout: entry
+            .layout("fields", library)?
+            .or_else(|| (size == Size::Fixed(0)).then(Layout::default)),
         sets: entry.take("sets")?,
         variable: None,
         value_width: ValueWidth::default(),
@@ -174,20 +221,41 @@ fn packet(opcode: u16, mut entry: Entry, library: &Library) -> Result<PacketDef>
         inferred: entry.take("inferred")?.unwrap_or(false),
     };
     entry.finish()?;
-    if packet.name.iter().flat_map(|name| name.chars()).any(|c| !c.is_ascii_alphanumeric() && c != '_') {
-        return Err(entry.error("name", "a packet's name holds letters, digits and `_` only, as in VARP_SMALL."));
+    if packet
+        .name
+        .iter()
+        .flat_map(|name| name.chars())
+        .any(|c| !c.is_ascii_alphanumeric() && c != '_')
+    {
+        return Err(entry.error(
+            "name",
+            "a packet's name holds letters, digits and `_` only, as in VARP_SMALL.",
+        ));
     }
-    let Some(layout) = &packet.layout else { return Ok(packet) };
+    let Some(layout) = &packet.layout else {
+        return Ok(packet);
+    };
     if let (Size::Fixed(size), Some(sum)) = (size, layout.fixed_size())
         && sum != usize::from(size)
     {
-        return Err(
-            entry.error("fields", &format!("these fields take {sum} bytes, but the size is {size}. Correct one."))
-        );
+        return Err(entry.error(
+            "fields",
+            &format!("these fields take {sum} bytes, but the size is {size}. Correct one."),
+        ));
     }
     if packet.sets.is_some_and(|sets| sets != Sets::Reset) {
-        let missing = || entry.error("fields", "a packet that sets a variable needs the fields `id` and `value`.");
-        packet.variable = Some(layout.slot("id").zip(layout.slot("value")).ok_or_else(missing)?);
+        let missing = || {
+            entry.error(
+                "fields",
+                "a packet that sets a variable needs the fields `id` and `value`.",
+            )
+        };
+        packet.variable = Some(
+            layout
+                .slot("id")
+                .zip(layout.slot("value"))
+                .ok_or_else(missing)?,
+        );
         packet.value_width = ValueWidth::of(layout, packet.size);
     }
     Ok(packet)
@@ -199,8 +267,13 @@ fn login(mut login: Entry, library: &Library) -> Result<LoginDef> {
     let all = entries.table.clone();
     for (opcode, mut entry) in entries.numbered("an opcode")? {
         if let Some(like) = entry.take::<u8>("like")? {
-            let other = all.get(&like.to_string()).ok_or_else(|| entry.error("like", "there is no such request."))?;
-            entry.start_from(other, vec!["login".into(), "requests".into(), like.to_string()]);
+            let other = all
+                .get(&like.to_string())
+                .ok_or_else(|| entry.error("like", "there is no such request."))?;
+            entry.start_from(
+                other,
+                vec!["login".into(), "requests".into(), like.to_string()],
+            );
         }
         let request = LoginRequest {
             kind: entry.need("kind", "Add `kind = \"world\"` or `\"lobby\"`.")?,
@@ -230,8 +303,13 @@ fn login(mut login: Entry, library: &Library) -> Result<LoginDef> {
         responses.insert(code, response);
     }
     let mut switch = |key| login.take(key).map(Option::unwrap_or_default);
-    let definition =
-        LoginDef { rsa: switch("rsa")?, xtea: switch("xtea")?, isaac: switch("isaac")?, requests, responses };
+    let definition = LoginDef {
+        rsa: switch("rsa")?,
+        xtea: switch("xtea")?,
+        isaac: switch("isaac")?,
+        requests,
+        responses,
+    };
     login.finish().map(|()| definition)
 }
 
@@ -246,7 +324,12 @@ struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     fn new(chain: &'a Chain, homes: Vec<Vec<String>>, table: toml::Table) -> Self {
-        Self { chain, homes, table, asked: Vec::new() }
+        Self {
+            chain,
+            homes,
+            table,
+            asked: Vec::new(),
+        }
     }
 
     fn keys(&self) -> Vec<String> {
@@ -256,13 +339,27 @@ impl<'a> Entry<'a> {
     fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>> {
         self.asked.push(key.to_owned());
         let value = self.table.remove(key).map(Value::try_into).transpose();
-        value.map_err(|error| self.error(key, &format!("`{key}`: {}.", error.message().replace("variant", "value"))))
+        value.map_err(|error| {
+            self.error(
+                key,
+                &format!("`{key}`: {}.", error.message().replace("variant", "value")),
+            )
+        })
     }
 
     fn need<T: DeserializeOwned>(&mut self, key: &str, fix: &str) -> Result<T> {
-        self.take(key)?.ok_or_else(|| match self.table.keys().find(|other| !did_you_mean(other, [key]).is_empty()) {
-            Some(misspelt) => self.error(misspelt, &format!("`{key}` is missing.{}", did_you_mean(misspelt, [key]))),
-            None => self.error("", &format!("`{key}` is missing. {fix}")),
+        self.take(key)?.ok_or_else(|| {
+            match self
+                .table
+                .keys()
+                .find(|other| !did_you_mean(other, [key]).is_empty())
+            {
+                Some(misspelt) => self.error(
+                    misspelt,
+                    &format!("`{key}` is missing.{}", did_you_mean(misspelt, [key])),
+                ),
+                None => self.error("", &format!("`{key}` is missing. {fix}")),
+            }
         })
     }
 
@@ -271,9 +368,10 @@ impl<'a> Entry<'a> {
         let homes = vec![[&self.homes[0][..], &[key.to_owned()]].concat()];
         match self.table.remove(key) {
             Some(Value::Table(table)) => Ok(Self::new(self.chain, homes, table)),
-            Some(_) => {
-                Err(self.error(key, &format!("`{key}` must be a table, as in `{key} = {{ ... }}` or `[{key}]`.")))
-            }
+            Some(_) => Err(self.error(
+                key,
+                &format!("`{key}` must be a table, as in `{key} = {{ ... }}` or `[{key}]`."),
+            )),
             None => Ok(Self::new(self.chain, homes, toml::Table::new())),
         }
     }
@@ -282,13 +380,23 @@ impl<'a> Entry<'a> {
         let keys = self.keys();
         let entry = |key: String| match key.parse::<N>() {
             Ok(number) if number.to_string() == key => Ok((number, self.child(&key)?)),
-            _ => Err(self.error(&key, &format!("`{key}` is not {what}. Top-level keys go above the first [table]."))),
+            _ => Err(self.error(
+                &key,
+                &format!("`{key}` is not {what}. Top-level keys go above the first [table]."),
+            )),
         };
         keys.into_iter().map(entry).collect()
     }
 
     fn inherit_by_name(&mut self, side: Side, named: Option<&Value>) {
-        let Some(name) = self.table.get("name").and_then(Value::as_str).map(str::to_ascii_lowercase) else { return };
+        let Some(name) = self
+            .table
+            .get("name")
+            .and_then(Value::as_str)
+            .map(str::to_ascii_lowercase)
+        else {
+            return;
+        };
         if let Some(shared) = named.and_then(|named| named.get(&name)) {
             self.start_from(shared, vec!["named".into(), side.to_string(), name]);
         }
@@ -304,19 +412,40 @@ impl<'a> Entry<'a> {
 
     fn layout(&mut self, key: &str, library: &Library) -> Result<Option<Layout>> {
         let source = self.take::<String>(key)?;
-        source.map(|source| library.compile(&source).map_err(|error| self.syntax_error(key, &error))).transpose()
+        source
+            .map(|source| {
+                library
+                    .compile(&source)
+                    .map_err(|error| self.syntax_error(key, &error))
+            })
+            .transpose()
     }
 
     fn finish(&self) -> Result<()> {
-        let Some(key) = self.table.keys().next() else { return Ok(()) };
-        let hint = did_you_mean(key, self.asked.iter().map(String::as_str).chain(["extends", "reshuffled"]));
-        let hint = if hint.is_empty() { format!(" These are: {}.", self.asked.join(", ")) } else { hint };
+        let Some(key) = self.table.keys().next() else {
+            return Ok(());
+        };
+        let hint = did_you_mean(
+            key,
+            self.asked
+                .iter()
+                .map(String::as_str)
+                .chain(["extends", "reshuffled"]),
+        );
+        let hint = if hint.is_empty() {
+            format!(" These are: {}.", self.asked.join(", "))
+        } else {
+            hint
+        };
         Err(self.error(key, &format!("`{key}` is not a key here.{hint}")))
     }
 
     fn syntax_error(&self, key: &str, error: &super::layout::SyntaxError) -> Error {
         match &error.within {
-            Some(shared) => self.chain.error(&[&["layouts", shared]], Some(error.offset), &error.message),
+            Some(shared) => {
+                self.chain
+                    .error(&[&["layouts", shared]], Some(error.offset), &error.message)
+            }
             None => self.error_inside(key, Some(error.offset), &error.message),
         }
     }
@@ -327,10 +456,17 @@ impl<'a> Entry<'a> {
 
     /// At the key where a file has it, else at the entry.
     fn error_inside(&self, key: &str, offset: Option<usize>, message: &str) -> Error {
-        let homes = self.homes.iter().map(|home| home.iter().map(String::as_str).collect::<Vec<_>>());
+        let homes = self
+            .homes
+            .iter()
+            .map(|home| home.iter().map(String::as_str).collect::<Vec<_>>());
         let keyed = homes.clone().map(|home| [&home[..], &[key]].concat());
         let paths: Vec<_> = keyed.chain(homes).filter(|path| !path.is_empty()).collect();
-        self.chain.error(&paths.iter().map(Vec::as_slice).collect::<Vec<_>>(), offset, message)
+        self.chain.error(
+            &paths.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            offset,
+            message,
+        )
     }
 }
 
@@ -341,8 +477,13 @@ fn to_text(resolved: &toml::Table) -> String {
         let mut rows: Vec<_> = table.iter().collect();
         rows.sort_by_key(|(key, value)| (is_section(key, value), key.parse::<u16>().ok()));
         for (key, value) in rows {
-            let plain = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !key.is_empty();
-            let key = if plain { key.clone() } else { Value::from(key.as_str()).to_string() };
+            let plain =
+                key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !key.is_empty();
+            let key = if plain {
+                key.clone()
+            } else {
+                Value::from(key.as_str()).to_string()
+            };
             match value {
                 Value::Table(inner) if is_section(&key, value) => {
                     let _ = writeln!(text, "\n[{path}{key}]");
@@ -350,8 +491,12 @@ fn to_text(resolved: &toml::Table) -> String {
                 }
                 Value::Table(inner) => {
                     let mut pairs: Vec<_> = inner.iter().collect();
-                    pairs.sort_by_key(|(key, _)| (*key != "name", *key != "size", *key == "fields"));
-                    let pairs: Vec<_> = pairs.iter().map(|(key, value)| format!("{key} = {value}")).collect();
+                    pairs
+                        .sort_by_key(|(key, _)| (*key != "name", *key != "size", *key == "fields"));
+                    let pairs: Vec<_> = pairs
+                        .iter()
+                        .map(|(key, value)| format!("{key} = {value}"))
+                        .collect();
                     let _ = writeln!(text, "{key} = {{ {} }}", pairs.join(", "));
                 }
                 _ => drop(writeln!(text, "{key} = {value}")),

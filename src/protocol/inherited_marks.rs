@@ -47,7 +47,10 @@ impl Inherited {
         }
         for side in Side::BOTH {
             for packet in parent.tables[side].iter() {
-                self.opcodes.insert((side, packet.opcode), (packet_place(side, packet), packet.size));
+                self.opcodes.insert(
+                    (side, packet.opcode),
+                    (packet_place(side, packet), packet.size),
+                );
                 self.add_packet(side, packet.clone());
             }
         }
@@ -59,9 +62,19 @@ impl Inherited {
             self.add_layout(place.clone(), layout);
         }
         let earlier = self.packets.get(&place);
-        let privacy = packet.privacy.max(earlier.and_then(|earlier| earlier.privacy));
+        let privacy = packet
+            .privacy
+            .max(earlier.and_then(|earlier| earlier.privacy));
         let role = packet.role.or(earlier.and_then(|earlier| earlier.role));
-        self.packets.insert(place, PacketDef { privacy, role, layout: None, ..packet });
+        self.packets.insert(
+            place,
+            PacketDef {
+                privacy,
+                role,
+                layout: None,
+                ..packet
+            },
+        );
     }
 
     fn add_layout(&mut self, place: String, layout: &Layout) {
@@ -75,16 +88,28 @@ impl Inherited {
 
     /// Where the packet's marks come from: its name or, if it was only renamed, the name that it had.
     fn source(&self, side: Side, packet: &PacketDef) -> Option<&str> {
-        let by_name = self.packets.get_key_value(&packet_place(side, packet)).map(|(place, _)| place);
-        let renamed = self.opcodes.get(&(side, packet.opcode)).filter(|(_, size)| *size == packet.size);
-        by_name.or(renamed.map(|(place, _)| place)).map(String::as_str)
+        let by_name = self
+            .packets
+            .get_key_value(&packet_place(side, packet))
+            .map(|(place, _)| place);
+        let renamed = self
+            .opcodes
+            .get(&(side, packet.opcode))
+            .filter(|(_, size)| *size == packet.size);
+        by_name
+            .or(renamed.map(|(place, _)| place))
+            .map(String::as_str)
     }
 
     /// Gives the packet its inherited role and its own mark, and says which marks its fields still lack.
     pub fn apply_to_packet(&self, side: Side, packet: &mut PacketDef) -> FieldMarks {
-        let Some(place) = self.source(side, packet) else { return FieldMarks::new() };
+        let Some(place) = self.source(side, packet) else {
+            return FieldMarks::new();
+        };
         let parent = &self.packets[place];
-        packet.role = packet.role.or(parent.role.filter(|role| role.guards_secrets()));
+        packet.role = packet
+            .role
+            .or(parent.role.filter(|role| role.guards_secrets()));
         packet.privacy = packet.privacy.max(parent.privacy);
 
         let wanted = self.fields.get(place).cloned().unwrap_or_default();
@@ -108,7 +133,10 @@ impl Inherited {
     }
 }
 
-fn lacking(own: BTreeMap<String, Option<Privacy>>, wanted: impl Fn(&str) -> Option<Privacy>) -> FieldMarks {
+fn lacking(
+    own: BTreeMap<String, Option<Privacy>>,
+    wanted: impl Fn(&str) -> Option<Privacy>,
+) -> FieldMarks {
     let mut lacking = FieldMarks::new();
     for (name, has) in own {
         if let Some(wanted) = wanted(&name).filter(|&wanted| has < Some(wanted)) {

@@ -85,7 +85,10 @@ pub struct LoginResponseDef {
 
 impl LoginResponseDef {
     pub fn layout(&self, kind: LoginKind) -> &Layout {
-        self.lobby_fields.as_ref().filter(|_| kind == LoginKind::Lobby).unwrap_or(&self.fields)
+        self.lobby_fields
+            .as_ref()
+            .filter(|_| kind == LoginKind::Lobby)
+            .unwrap_or(&self.fields)
     }
 }
 

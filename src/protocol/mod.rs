@@ -51,7 +51,11 @@ impl Protocol {
     /// A built-in name, or the path of a revision file.
     pub fn load(name_or_path: &str) -> Result<Arc<Self>> {
         let is_path = name_or_path.contains(['/', '\\', '.']) || Path::new(name_or_path).is_file();
-        if is_path { Self::from_file(Path::new(name_or_path)).map(Arc::new) } else { Self::builtin(name_or_path) }
+        if is_path {
+            Self::from_file(Path::new(name_or_path)).map(Arc::new)
+        } else {
+            Self::builtin(name_or_path)
+        }
     }
 
     pub fn from_file(path: &Path) -> Result<Self> {

@@ -121,11 +121,18 @@ pub enum Role {
 impl Role {
     /// Whether what is kept of this or of other packets depends on it.
     pub fn guards_secrets(self) -> bool {
-        self.changes_interfaces() || matches!(self, Self::Command | Self::NumberPrompt | Self::ChatChannel)
+        self.changes_interfaces()
+            || matches!(self, Self::Command | Self::NumberPrompt | Self::ChatChannel)
     }
 
     pub fn changes_interfaces(self) -> bool {
-        matches!(self, Self::OpenInterface | Self::CloseInterface | Self::MoveInterface | Self::ResyncInterfaces)
+        matches!(
+            self,
+            Self::OpenInterface
+                | Self::CloseInterface
+                | Self::MoveInterface
+                | Self::ResyncInterfaces
+        )
     }
 
     /// Whether a route can change its bytes.
@@ -152,7 +159,9 @@ impl Stateful {
     pub fn layout_names(self) -> &'static [&'static str] {
         match self {
             Self::PlayerInfo => &["player_update", "player_added", "player_jump"],
-            Self::NpcInfo | Self::NpcInfoLarge => &["npc_update", "npc_added_small", "npc_added_large"],
+            Self::NpcInfo | Self::NpcInfoLarge => {
+                &["npc_update", "npc_added_small", "npc_added_large"]
+            }
         }
     }
 }
@@ -195,7 +204,15 @@ impl ValueWidth {
             None => matches!(size, Size::Fixed(ID_AND_LONG_BYTES..)),
         };
         let fields = layout.fields();
-        if fields.iter().filter(|field| field.name() == "value").any(is_long) { Self::Long } else { Self::Int }
+        if fields
+            .iter()
+            .filter(|field| field.name() == "value")
+            .any(is_long)
+        {
+            Self::Long
+        } else {
+            Self::Int
+        }
     }
 
     /// As the client has it, whichever sign the layout gives it.
@@ -230,12 +247,14 @@ impl PacketDef {
 
     /// The mark that covers the whole payload when it does not fit its layout.
     pub fn strictest_privacy(&self) -> Option<Privacy> {
-        self.privacy.max(self.layout.as_ref().and_then(Layout::privacy))
+        self.privacy
+            .max(self.layout.as_ref().and_then(Layout::privacy))
     }
 
     /// The mark that covers the whole payload even when it fits: the packet's own, unless fields carry marks.
     pub fn blanket_privacy(&self) -> Option<Privacy> {
-        self.privacy.filter(|_| self.layout.as_ref().and_then(Layout::privacy) < self.privacy)
+        self.privacy
+            .filter(|_| self.layout.as_ref().and_then(Layout::privacy) < self.privacy)
     }
 }
 
@@ -261,12 +280,17 @@ pub struct Table {
 
 impl Table {
     pub(super) fn new(wide_opcodes: bool, complete: bool) -> Self {
-        Self { by_opcode: Vec::new(), wide_opcodes, complete }
+        Self {
+            by_opcode: Vec::new(),
+            wide_opcodes,
+            complete,
+        }
     }
 
     pub fn insert(&mut self, packet: PacketDef) {
         let at = usize::from(packet.opcode);
-        self.by_opcode.resize(self.by_opcode.len().max(at + 1), None);
+        self.by_opcode
+            .resize(self.by_opcode.len().max(at + 1), None);
         self.by_opcode[at] = Some(packet);
     }
 
@@ -276,7 +300,8 @@ impl Table {
     }
 
     pub fn named(&self, name: &str) -> Option<&PacketDef> {
-        self.iter().find(|packet| packet.name.as_deref() == Some(name))
+        self.iter()
+            .find(|packet| packet.name.as_deref() == Some(name))
     }
 
     /// In the order of their opcodes.

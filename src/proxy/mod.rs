@@ -72,8 +72,15 @@ impl Proxy {
         os::raise_open_file_limit();
         settings.defers_searches = true;
         settings.hosts_in_path = Some(listeners.iter().flat_map(Listener::hosts_in_path).collect());
-        let (settings, queue, stop) = (Arc::new(settings), Arc::new(Queue::default()), Stopper::default());
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
+        let (settings, queue, stop) = (
+            Arc::new(settings),
+            Arc::new(Queue::default()),
+            Stopper::default(),
+        );
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .max_blocking_threads(2)
+            .build()?;
         let signal = runtime.block_on(async { obey_signals.then(os::stop_signal).transpose() })?;
         let (notices, received) = sync_channel(MAX_NOTICES);
 
@@ -92,11 +99,20 @@ impl Proxy {
                 };
                 tokio::select! { () = stopped.notified() => {}, () = signalled => {} }
             };
-            tokio::task::LocalSet::new()
-                .block_on(&runtime, relay::run(listeners, settings, queue.sender(recorder), until));
+            tokio::task::LocalSet::new().block_on(
+                &runtime,
+                relay::run(listeners, settings, queue.sender(recorder), until),
+            );
             runtime.shutdown_background();
         })?;
-        Ok((Self { stop, relay, recording }, received))
+        Ok((
+            Self {
+                stop,
+                relay,
+                recording,
+            },
+            received,
+        ))
     }
 
     pub fn stopper(&self) -> Stopper {
@@ -107,6 +123,9 @@ impl Proxy {
     pub fn finish(self) -> Result<Recorded> {
         self.stop.stop();
         self.relay.join().map_err(|_| anyhow!("the relay failed"))?;
-        self.recording.join().map_err(|_| anyhow!("the decoder failed"))?.context("recording stopped early")
+        self.recording
+            .join()
+            .map_err(|_| anyhow!("the decoder failed"))?
+            .context("recording stopped early")
     }
 }

@@ -43,13 +43,25 @@ pub struct Queue {
 impl Default for Queue {
     fn default() -> Self {
         let (events, bytes, asleep, ended, room) = Default::default();
-        Self { started: Instant::now(), events, bytes, asleep, ended, room }
+        Self {
+            started: Instant::now(),
+            events,
+            bytes,
+            asleep,
+            ended,
+            room,
+        }
     }
 }
 
 impl Event {
     fn weight(&self) -> usize {
-        size_of::<(u64, Self)>() + if let Self::Data(.., bytes) = self { bytes.len() } else { 0 }
+        size_of::<(u64, Self)>()
+            + if let Self::Data(.., bytes) = self {
+                bytes.len()
+            } else {
+                0
+            }
     }
 }
 
@@ -59,7 +71,10 @@ impl Queue {
     }
 
     pub fn sender(self: Arc<Self>, recorder: Thread) -> Sender {
-        Sender { queue: self, recorder }
+        Sender {
+            queue: self,
+            recorder,
+        }
     }
 
     fn events(&self) -> MutexGuard<'_, Vec<(u64, Event)>> {
@@ -69,7 +84,10 @@ impl Queue {
     /// Waits for one round or, if there is nothing to come back for, until there are events. False after the last.
     pub fn take(&self, batch: &mut Vec<(u64, Event)>, come_back: bool) -> bool {
         self.asleep.store(!come_back, Ordering::SeqCst);
-        let (waiting, ended) = (self.bytes.load(Ordering::SeqCst), self.ended.load(Ordering::SeqCst));
+        let (waiting, ended) = (
+            self.bytes.load(Ordering::SeqCst),
+            self.ended.load(Ordering::SeqCst),
+        );
         if !ended && !come_back && waiting == 0 {
             thread::park();
         } else if !ended && come_back && waiting < BATCH_BYTES {
@@ -104,7 +122,9 @@ impl Sender {
     }
 
     pub fn wake(&self) {
-        if self.queue.asleep.load(Ordering::SeqCst) || self.queue.bytes.load(Ordering::SeqCst) >= BATCH_BYTES {
+        if self.queue.asleep.load(Ordering::SeqCst)
+            || self.queue.bytes.load(Ordering::SeqCst) >= BATCH_BYTES
+        {
             self.recorder.unpark();
         }
     }
@@ -116,7 +136,11 @@ impl Sender {
 
     /// Waits until a side whose last read had this size may read again.
     pub async fn room(&self, last_read: usize) {
-        let limit = if last_read >= BULK_READ { MAX_BULK_BYTES } else { MAX_BYTES };
+        let limit = if last_read >= BULK_READ {
+            MAX_BULK_BYTES
+        } else {
+            MAX_BYTES
+        };
         let is_full = || self.queue.bytes.load(Ordering::SeqCst) >= limit;
         while is_full() {
             let freed = self.queue.room.notified();

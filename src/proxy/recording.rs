@@ -29,12 +29,20 @@ pub fn run(
     let mut decoder = Decoder::new(settings);
     decoder.journal().events = Some(Vec::new());
     let mut searcher = Searcher::start()?;
-    let mut output = Output { capture: Ok(capture), lines: Vec::new(), notices, next_name_check: Some(Instant::now()) };
+    let mut output = Output {
+        capture: Ok(capture),
+        lines: Vec::new(),
+        notices,
+        next_name_check: Some(Instant::now()),
+    };
     let mut batch = Vec::new();
     let mut is_busy = true;
     let mut is_running = true;
     while is_running {
-        is_running = queue.take(&mut batch, is_busy || searcher.is_busy() || decoder.is_waiting());
+        is_running = queue.take(
+            &mut batch,
+            is_busy || searcher.is_busy() || decoder.is_waiting(),
+        );
         let now_us = queue.now_us();
         is_busy = !batch.is_empty();
         for (time_us, event) in &batch {
@@ -42,7 +50,9 @@ pub fn run(
                 Event::Open(open) => drop(decoder.open(*time_us, (**open).clone())),
                 Event::Data(conn, from, bytes) => decoder.feed(*conn, *time_us, *from, bytes),
                 Event::Close(conn, from, how) => decoder.close(*conn, *time_us, *from, *how),
-                Event::Finding(conn, finding) => decoder.restate(*conn, *time_us, Body::Finding((**finding).clone())),
+                Event::Finding(conn, finding) => {
+                    decoder.restate(*conn, *time_us, Body::Finding((**finding).clone()))
+                }
             }
             if decoder.journal().waiting_bytes() >= WRITE_BYTES {
                 output.write(&mut decoder);
@@ -57,7 +67,10 @@ pub fn run(
     decoder.finish(now_us);
     searcher.finish(&mut decoder, now_us, Instant::now() + LAST_SEARCHES);
     output.write(&mut decoder);
-    Ok(Recorded { path: output.capture?.finish()?, records: decoder.journal().count() })
+    Ok(Recorded {
+        path: output.capture?.finish()?,
+        records: decoder.journal().count(),
+    })
 }
 
 struct Output<'a> {
@@ -76,13 +89,19 @@ impl Output<'_> {
         if !self.lines.is_empty() {
             self.append();
         }
-        for record in journal.events.iter_mut().flat_map(|events| events.drain(..)) {
+        for record in journal
+            .events
+            .iter_mut()
+            .flat_map(|events| events.drain(..))
+        {
             self.tell(Notice::Event(Box::new(record)));
         }
     }
 
     fn append(&mut self) {
-        let Ok(capture) = &mut self.capture else { return };
+        let Ok(capture) = &mut self.capture else {
+            return;
+        };
         if let Err(error) = capture.append(&self.lines) {
             self.tell(Notice::Alert(format!(
                 "recording stopped: {error:#}. Traffic is still relayed. Mend that, and start the proxy again."
@@ -90,11 +109,16 @@ impl Output<'_> {
             self.capture = Err(error);
             return;
         }
-        if self.next_name_check.is_some_and(|due| due <= Instant::now()) {
+        if self
+            .next_name_check
+            .is_some_and(|due| due <= Instant::now())
+        {
             self.next_name_check = Some(Instant::now() + NAME_CHECK_INTERVAL);
             if capture.has_lost_its_name() {
                 let path = capture.path().display();
-                let alert = format!("{path} was deleted or moved. Recording goes on, and is saved again at the end.");
+                let alert = format!(
+                    "{path} was deleted or moved. Recording goes on, and is saved again at the end."
+                );
                 self.next_name_check = None;
                 self.tell(Notice::Alert(alert));
             }

@@ -47,8 +47,16 @@ struct Link {
     was_reset: BySide<Cell<bool>>,
 }
 
-pub async fn run(listeners: Vec<Listener>, settings: Arc<Settings>, queue: Sender, until: impl Future<Output = ()>) {
-    let routes = listeners.iter().map(|listener| listener.route.clone()).collect();
+pub async fn run(
+    listeners: Vec<Listener>,
+    settings: Arc<Settings>,
+    queue: Sender,
+    until: impl Future<Output = ()>,
+) {
+    let routes = listeners
+        .iter()
+        .map(|listener| listener.route.clone())
+        .collect();
     let relay = Rc::new(Relay {
         settings,
         routes,
@@ -71,7 +79,9 @@ async fn accept(relay: Rc<Relay>, socket: TcpListener, route: Route) {
     loop {
         let accepted = async {
             if relay.open_now.get() >= MAX_CONNECTIONS {
-                return Err(io::Error::other(format!("{MAX_CONNECTIONS} connections are open")));
+                return Err(io::Error::other(format!(
+                    "{MAX_CONNECTIONS} connections are open"
+                )));
             }
             // A client is taken only if there is a file descriptor for its upstream too.
             Ok((TcpSocket::new_v4()?, socket.accept().await?))
@@ -80,7 +90,11 @@ async fn accept(relay: Rc<Relay>, socket: TcpListener, route: Route) {
             Ok((spare, (client, address))) => {
                 failing = false;
                 relay.open_now.update(|open| open + 1);
-                spawn_local(relay.clone().serve(client, address, upstream.clone(), spare));
+                spawn_local(
+                    relay
+                        .clone()
+                        .serve(client, address, upstream.clone(), spare),
+                );
             }
             Err(error) => {
                 if !std::mem::replace(&mut failing, true) {
@@ -94,22 +108,47 @@ async fn accept(relay: Rc<Relay>, socket: TcpListener, route: Route) {
 
 impl Relay {
     fn cannot_accept(&self, why: &str) {
-        let finding = Finding::warning(Code::CannotAccept, format!("new clients have to wait: {why}"));
-        self.queue.send(Event::Finding(None, Box::new(finding.next("Close some connections, or raise `ulimit -n`."))));
+        let finding = Finding::warning(
+            Code::CannotAccept,
+            format!("new clients have to wait: {why}"),
+        );
+        self.queue.send(Event::Finding(
+            None,
+            Box::new(finding.next("Close some connections, or raise `ulimit -n`.")),
+        ));
     }
 
-    async fn serve(self: Rc<Self>, mut client: TcpStream, address: SocketAddr, upstream: Rc<str>, spare: TcpSocket) {
+    async fn serve(
+        self: Rc<Self>,
+        mut client: TcpStream,
+        address: SocketAddr,
+        upstream: Rc<str>,
+        spare: TcpSocket,
+    ) {
         drop(spare);
         self.opened.update(|count| count + 1);
         let conn = self.opened.get();
-        self.queue.send(Event::Open(Box::new(Open { client: address.to_string(), server: upstream.to_string() })));
-        match timeout(CONNECT_PATIENCE, TcpStream::connect(&*upstream)).await.unwrap_or(Err(ErrorKind::TimedOut.into()))
+        self.queue.send(Event::Open(Box::new(Open {
+            client: address.to_string(),
+            server: upstream.to_string(),
+        })));
+        match timeout(CONNECT_PATIENCE, TcpStream::connect(&*upstream))
+            .await
+            .unwrap_or(Err(ErrorKind::TimedOut.into()))
         {
             Ok(mut server) => {
                 let _ = (client.set_nodelay(true), server.set_nodelay(true));
-                let in_path = InPath::new(&self.settings, &self.routes, client.local_addr().unwrap_or(address).ip());
-                let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-                let link = Link { conn, was_reset: BySide::default() };
+                let in_path = InPath::new(
+                    &self.settings,
+                    &self.routes,
+                    client.local_addr().unwrap_or(address).ip(),
+                );
+                let ((from_client, to_client), (from_server, to_server)) =
+                    (client.split(), server.split());
+                let link = Link {
+                    conn,
+                    was_reset: BySide::default(),
+                };
                 let _ = tokio::try_join!(
                     self.pump(&link, Side::Client, from_client, to_server, in_path.clone()),
                     self.pump(&link, Side::Server, from_server, to_client, in_path),
@@ -121,9 +160,14 @@ impl Relay {
                     }
                 }
             }
-            Err(error) => self.queue.push(Event::Finding(Some(conn), Box::new(unreachable(&upstream, &error)))),
+            Err(error) => self.queue.push(Event::Finding(
+                Some(conn),
+                Box::new(unreachable(&upstream, &error)),
+            )),
         }
-        Side::BOTH.into_iter().for_each(|side| self.queue.send(Event::Close(conn, side, Ending::CutOff)));
+        Side::BOTH
+            .into_iter()
+            .for_each(|side| self.queue.send(Event::Close(conn, side, Ending::CutOff)));
         self.open_now.update(|open| open - 1);
     }
 
@@ -142,7 +186,8 @@ impl Relay {
         let mut last_read = 0;
         loop {
             self.queue.room(last_read).await;
-            let reading = poll_fn(|context| self.arena.borrow_mut().poll_read(&mut source, context));
+            let reading =
+                poll_fn(|context| self.arena.borrow_mut().poll_read(&mut source, context));
             let read = match patience {
                 Some(patience) => timeout(patience, reading).await.ok(),
                 None => Some(reading.await),
@@ -155,8 +200,11 @@ impl Relay {
                     (Arrival::Bytes(bytes), None)
                 }
                 Some(ending) => {
-                    let how =
-                        if ending.is_err() || link.was_reset[from].get() { Ending::Reset } else { Ending::Closed };
+                    let how = if ending.is_err() || link.was_reset[from].get() {
+                        Ending::Reset
+                    } else {
+                        Ending::Closed
+                    };
                     self.queue.push(Event::Close(conn, from, how));
                     (Arrival::End, Some(how))
                 }
@@ -188,9 +236,19 @@ impl Relay {
     }
 
     async fn forward(&self, bytes: Bytes, target: &mut WriteHalf<'_>) -> io::Result<()> {
-        let sent = if bytes.is_empty() { Ok(0) } else { target.try_write(&bytes) };
+        let sent = if bytes.is_empty() {
+            Ok(0)
+        } else {
+            target.try_write(&bytes)
+        };
         self.queue.wake();
-        let sent = sent.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })?;
+        let sent = sent.or_else(|error| {
+            if error.kind() == ErrorKind::WouldBlock {
+                Ok(0)
+            } else {
+                Err(error)
+            }
+        })?;
         // A copy, so that a peer which never reads does not pin a whole arena.
         let rest = bytes[sent..].to_vec();
         drop(bytes);
@@ -207,7 +265,10 @@ fn unreachable(upstream: &str, error: &io::Error) -> Finding {
         ),
         ErrorKind::TimedOut => (
             Code::UpstreamUnreachable,
-            format!("{upstream} did not accept a connection within {} s", CONNECT_PATIENCE.as_secs()),
+            format!(
+                "{upstream} did not accept a connection within {} s",
+                CONNECT_PATIENCE.as_secs()
+            ),
             "Check the host in --upstream, and any firewall on the way.",
         ),
         _ => (
@@ -228,17 +289,27 @@ struct Arena {
 
 impl Default for Arena {
     fn default() -> Self {
-        Self { current: BytesMut::with_capacity(ARENA_BYTES), used: VecDeque::new() }
+        Self {
+            current: BytesMut::with_capacity(ARENA_BYTES),
+            used: VecDeque::new(),
+        }
     }
 }
 
 impl Arena {
     /// Empty at the end of the stream.
-    fn poll_read(&mut self, source: &mut ReadHalf, context: &mut std::task::Context) -> Poll<io::Result<Bytes>> {
+    fn poll_read(
+        &mut self,
+        source: &mut ReadHalf,
+        context: &mut std::task::Context,
+    ) -> Poll<io::Result<Bytes>> {
         if self.current.capacity() < MIN_READ {
-            let free = self.used.pop_front_if(|oldest| oldest.try_reclaim(ARENA_BYTES));
+            let free = self
+                .used
+                .pop_front_if(|oldest| oldest.try_reclaim(ARENA_BYTES));
             let next = free.unwrap_or_else(|| BytesMut::with_capacity(ARENA_BYTES));
-            self.used.push_back(std::mem::replace(&mut self.current, next));
+            self.used
+                .push_back(std::mem::replace(&mut self.current, next));
         }
         let read = std::task::ready!(pin!(source.read_buf(&mut self.current)).poll(context));
         Poll::Ready(read.map(|_| self.current.split().freeze()))

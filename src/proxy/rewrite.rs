@@ -49,16 +49,23 @@ impl InPath {
     pub fn new(settings: &Arc<Settings>, routes: &[Route], reached_at: IpAddr) -> Option<Self> {
         let editor = Editor::new(settings.clone(), routes, reached_at);
         let wanted = editor.swaps() || editor.reroutes() || settings.resigns_js5;
-        let new = || Rewriter { splitter: Splitter::new(settings.clone()), editor, held: BySide::default() };
+        let new = || Rewriter {
+            splitter: Splitter::new(settings.clone()),
+            editor,
+            held: BySide::default(),
+        };
         wanted.then(|| Self(Arc::new(Mutex::new(new()))))
     }
 
     pub async fn pass(&self, from: Side, arrival: Arrival) -> Passed {
         let mut rewriter = self.0.clone().lock_owned().await;
         // RSA takes as long as a hundred packets, so it is done where it stalls no other connection.
-        let may_end_login = from == Side::Client && matches!(&arrival, Arrival::Bytes(bytes) if bytes.len() > 1);
+        let may_end_login =
+            from == Side::Client && matches!(&arrival, Arrival::Bytes(bytes) if bytes.len() > 1);
         if may_end_login && rewriter.splitter.expects_login() {
-            return tokio::task::spawn_blocking(move || rewriter.pass(from, arrival)).await.unwrap_or_default();
+            return tokio::task::spawn_blocking(move || rewriter.pass(from, arrival))
+                .await
+                .unwrap_or_default();
         }
         rewriter.pass(from, arrival)
     }
@@ -79,22 +86,29 @@ struct Held {
 
 impl Rewriter {
     fn pass(&mut self, from: Side, arrival: Arrival) -> Passed {
-        let hold_from = catch_unwind(AssertUnwindSafe(|| self.split(from, arrival))).unwrap_or_else(|_| {
-            self.splitter.abandon();
-            None
-        });
+        let hold_from = catch_unwind(AssertUnwindSafe(|| self.split(from, arrival)))
+            .unwrap_or_else(|_| {
+                self.splitter.abandon();
+                None
+            });
         let (splitter, held) = (&self.splitter, &mut self.held[from]);
-        let count =
-            hold_from.filter(|_| held.bytes.len() < MAX_HELD).and_then(|offset| offset.checked_sub(held.offset));
+        let count = hold_from
+            .filter(|_| held.bytes.len() < MAX_HELD)
+            .and_then(|offset| offset.checked_sub(held.offset));
         let count = count.map_or(held.bytes.len(), |count| count as usize);
         let mut bytes: Vec<u8> = held.bytes.drain(..count).collect();
         self.editor.apply(from, held.offset, &mut bytes);
         held.offset += count as u64;
-        held.patience = (!held.bytes.is_empty()).then(|| if splitter.is_waiting() { PAUSE } else { STALL });
+        held.patience =
+            (!held.bytes.is_empty()).then(|| if splitter.is_waiting() { PAUSE } else { STALL });
         let needed = splitter.expects_login()
             || splitter.is_game() && self.editor.reroutes()
             || splitter.is_js5() && self.editor.resigns();
-        Passed { bytes, patience: held.patience, done: !needed && held.bytes.is_empty() }
+        Passed {
+            bytes,
+            patience: held.patience,
+            done: !needed && held.bytes.is_empty(),
+        }
     }
 
     /// Gives the offset from which that side's bytes must wait.
@@ -104,9 +118,14 @@ impl Rewriter {
             self.splitter.feed(0, from, bytes, &mut self.editor);
         } else {
             self.splitter.tick(u64::MAX, &mut self.editor);
-            (matches!(arrival, Arrival::Pause) && self.held[from].patience == Some(PAUSE)).then_some(())?;
+            (matches!(arrival, Arrival::Pause) && self.held[from].patience == Some(PAUSE))
+                .then_some(())?;
         }
-        let unsettled = if from == Side::Server { self.editor.unsettled_from() } else { None };
+        let unsettled = if from == Side::Server {
+            self.editor.unsettled_from()
+        } else {
+            None
+        };
         unsettled.or(self.wanted(from))
     }
 

@@ -27,17 +27,31 @@ impl Route {
     pub fn new(listen: &str, upstream: &str) -> Result<Self> {
         let (listen_host, listen_port) = host_and_port(listen)?;
         let found = resolve(listen_host, listen_port)?;
-        let listen = found.iter().find(|address| address.is_ipv4()).unwrap_or(&found[0]);
+        let listen = found
+            .iter()
+            .find(|address| address.is_ipv4())
+            .unwrap_or(&found[0]);
         let (host, port) = host_and_port(upstream)?;
-        Ok(Self { listen: *listen, host: host.to_owned(), port, rewrites: false })
+        Ok(Self {
+            listen: *listen,
+            host: host.to_owned(),
+            port,
+            rewrites: false,
+        })
     }
 
     /// From `LISTEN=UPSTREAM`.
     pub fn rewriting(text: &str) -> Result<Self> {
-        let example =
-            || format!("`{text}` is not a route. Write LISTEN=UPSTREAM, as in 127.0.0.2:43594=world1.example:43594");
+        let example = || {
+            format!(
+                "`{text}` is not a route. Write LISTEN=UPSTREAM, as in 127.0.0.2:43594=world1.example:43594"
+            )
+        };
         let (listen, upstream) = text.split_once('=').with_context(example)?;
-        Ok(Self { rewrites: true, ..Self::new(listen, upstream)? })
+        Ok(Self {
+            rewrites: true,
+            ..Self::new(listen, upstream)?
+        })
     }
 
     pub fn upstream(&self) -> String {
@@ -56,7 +70,10 @@ impl Route {
     pub fn listen(routes: Vec<Route>) -> Result<Vec<Listener>> {
         for route in &routes {
             let targets = resolve(&route.host, route.port)?;
-            if let Some(own) = routes.iter().find(|own| targets.iter().any(|&target| reaches(target, own.listen))) {
+            if let Some(own) = routes
+                .iter()
+                .find(|own| targets.iter().any(|&target| reaches(target, own.listen)))
+            {
                 bail!(
                     "the upstream {} leads back to the proxy's own listener {}. {}",
                     route.upstream(),
@@ -86,7 +103,10 @@ impl Route {
         // The default backlog turns players away when thousands connect at once.
         socket2::SockRef::from(&socket).listen(4096)?;
         self.listen = socket.local_addr()?;
-        Ok(Listener { socket, route: self })
+        Ok(Listener {
+            socket,
+            route: self,
+        })
     }
 
     fn both_fixes(&self) -> String {
@@ -104,16 +124,26 @@ impl Listener {
     /// The hosts that lead a client here, as they are or once rewritten.
     pub(super) fn hosts_in_path(&self) -> Vec<String> {
         let ip = self.route.listen.ip();
-        let loopback = (ip.is_unspecified() || ip == Ipv4Addr::LOCALHOST).then_some(["localhost", "127.0.0.1"]);
-        let names = loopback.into_iter().flatten().chain(self.route.rewritten_host());
+        let loopback = (ip.is_unspecified() || ip == Ipv4Addr::LOCALHOST)
+            .then_some(["localhost", "127.0.0.1"]);
+        let names = loopback
+            .into_iter()
+            .flatten()
+            .chain(self.route.rewritten_host());
         names.map(str::to_owned).chain([ip.to_string()]).collect()
     }
 }
 
 fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
-    let found: Vec<_> = (host, port).to_socket_addrs().into_iter().flatten().collect();
+    let found: Vec<_> = (host, port)
+        .to_socket_addrs()
+        .into_iter()
+        .flatten()
+        .collect();
     if found.is_empty() {
-        Err(anyhow!("cannot find the host `{host}`. Check its spelling, or give its IP address"))
+        Err(anyhow!(
+            "cannot find the host `{host}`. Check its spelling, or give its IP address"
+        ))
     } else {
         Ok(found)
     }
@@ -123,7 +153,8 @@ fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
 fn reaches(target: SocketAddr, listen: SocketAddr) -> bool {
     let own = |ip: IpAddr| UdpSocket::bind((ip, 0)).is_ok() && (ip.is_ipv4() || listen.is_ipv6());
     let (ip, ours) = (target.ip().to_canonical(), listen.ip());
-    let same_host = ip == ours || ours.is_unspecified() && own(ip) || ip.is_unspecified() && ours.is_loopback();
+    let same_host =
+        ip == ours || ours.is_unspecified() && own(ip) || ip.is_unspecified() && ours.is_loopback();
     target.port() == listen.port() && same_host
 }
 
@@ -133,10 +164,17 @@ mod tests {
 
     #[test]
     fn addresses_may_leave_out_the_host_or_the_port() {
-        let parsed = ["43595", " example.test ", "[::1]:1", "::1", ":2"].map(|text| host_and_port(text).unwrap());
+        let parsed = ["43595", " example.test ", "[::1]:1", "::1", ":2"]
+            .map(|text| host_and_port(text).unwrap());
         assert_eq!(
             parsed,
-            [("127.0.0.1", 43595), ("example.test", 43594), ("::1", 1), ("::1", 43594), ("127.0.0.1", 2)]
+            [
+                ("127.0.0.1", 43595),
+                ("example.test", 43594),
+                ("::1", 1),
+                ("::1", 43594),
+                ("127.0.0.1", 2)
+            ]
         );
         assert!(host_and_port("host:port").is_err());
     }
@@ -144,9 +182,13 @@ mod tests {
     #[test]
     fn a_route_back_to_a_listener_is_refused_with_both_fixes() {
         for (listen, upstream) in [("127.0.0.1:7", "localhost:7"), ("0.0.0.0:7", "127.0.0.1:7")] {
-            let error = Route::listen(vec![Route::new(listen, upstream).unwrap()]).unwrap_err().to_string();
+            let error = Route::listen(vec![Route::new(listen, upstream).unwrap()])
+                .unwrap_err()
+                .to_string();
             assert!(
-                error.contains("leads back") && error.contains("move the server") && error.contains("point the client")
+                error.contains("leads back")
+                    && error.contains("move the server")
+                    && error.contains("point the client")
             );
         }
     }

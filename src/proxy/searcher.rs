@@ -26,15 +26,24 @@ impl Searcher {
         let (jobs, queued) = channel::<Box<Job>>();
         let (done, verdicts) = channel();
         let recorder = thread::current();
-        thread::Builder::new().name("searching".into()).spawn(move || {
-            for job in queued {
-                if done.send(catch_unwind(AssertUnwindSafe(|| job.run())).ok()).is_err() {
-                    return;
+        thread::Builder::new()
+            .name("searching".into())
+            .spawn(move || {
+                for job in queued {
+                    if done
+                        .send(catch_unwind(AssertUnwindSafe(|| job.run())).ok())
+                        .is_err()
+                    {
+                        return;
+                    }
+                    recorder.unpark();
                 }
-                recorder.unpark();
-            }
-        })?;
-        Ok(Self { jobs, verdicts, waiting: VecDeque::new() })
+            })?;
+        Ok(Self {
+            jobs,
+            verdicts,
+            waiting: VecDeque::new(),
+        })
     }
 
     pub fn is_busy(&self) -> bool {
@@ -55,7 +64,9 @@ impl Searcher {
         self.take_searches(decoder, time_us);
         while self.is_busy() {
             let left = deadline.checked_duration_since(Instant::now());
-            let verdict = left.and_then(|left| self.verdicts.recv_timeout(left).ok()).flatten();
+            let verdict = left
+                .and_then(|left| self.verdicts.recv_timeout(left).ok())
+                .flatten();
             self.deliver(decoder, time_us, verdict);
             self.take_searches(decoder, time_us);
         }

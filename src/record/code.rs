@@ -92,6 +92,9 @@ mod tests {
     fn a_code_of_a_later_release_is_kept_as_it_is() {
         let codes: Vec<Code> = serde_json::from_str(r#"["js5-crc","not-yet-known"]"#).unwrap();
         assert_eq!(codes, [Code::Js5Crc, Code::Other("not-yet-known".into())]);
-        assert_eq!(serde_json::to_string(&codes).unwrap(), r#"["js5-crc","not-yet-known"]"#);
+        assert_eq!(
+            serde_json::to_string(&codes).unwrap(),
+            r#"["js5-crc","not-yet-known"]"#
+        );
     }
 }

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::Code;
 use crate::wire::Side;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// The two ends cannot go on, or decoding had to stop.
@@ -80,14 +82,18 @@ impl Finding {
 
     /// Whether it says that the end of a packet was not where the revision has it.
     pub fn is_about_framing(&self) -> bool {
-        matches!(self.code, Code::Desync | Code::PossibleDesync | Code::UnknownOpcode | Code::UnknownSizes)
+        matches!(
+            self.code,
+            Code::Desync | Code::PossibleDesync | Code::UnknownOpcode | Code::UnknownSizes
+        )
     }
 
     /// Whether it is about the keys, files, routes or speed of the machine that made the recording, and not about what
     /// the two ends sent.
     pub fn is_about_set_up(&self) -> bool {
         self.severity == Severity::Info
-            || matches!(self.code, Code::UnroutedHost | Code::UpstreamSilent) && self.severity == Severity::Warning
+            || matches!(self.code, Code::UnroutedHost | Code::UpstreamSilent)
+                && self.severity == Severity::Warning
     }
 
     pub fn because(mut self, evidence: impl Into<String>) -> Self {
@@ -96,15 +102,27 @@ impl Finding {
     }
 
     pub fn next(self, step: impl Into<String>) -> Self {
-        Self { next_step: Some(step.into()), ..self }
+        Self {
+            next_step: Some(step.into()),
+            ..self
+        }
     }
 
     pub fn at_packet(self, from: Side, offset: u64, opcode: u16) -> Self {
-        Self { from: Some(from), offset: Some(offset), opcode: Some(opcode), ..self }
+        Self {
+            from: Some(from),
+            offset: Some(offset),
+            opcode: Some(opcode),
+            ..self
+        }
     }
 
     pub fn at_group(self, archive: u8, group: u32) -> Self {
-        Self { archive: Some(archive), group: Some(group), ..self }
+        Self {
+            archive: Some(archive),
+            group: Some(group),
+            ..self
+        }
     }
 }
 
@@ -151,6 +169,9 @@ pub enum Fault {
 impl Fault {
     /// Whether a packet that has it is still laid out as its revision says.
     pub fn leaves_payload_alone(self) -> bool {
-        matches!(self, Self::None | Self::SkippedKeys(_) | Self::PlainOpcode | Self::Isaac(_))
+        matches!(
+            self,
+            Self::None | Self::SkippedKeys(_) | Self::PlainOpcode | Self::Isaac(_)
+        )
     }
 }

@@ -54,7 +54,14 @@ pub struct Header {
 impl Header {
     pub fn new(source: &str, started_unix_us: Option<u64>) -> Self {
         let source = source.to_owned();
-        Self { format: FORMAT, started_unix_us, source, partial: false, keep_unknown: false, clocks: Vec::new() }
+        Self {
+            format: FORMAT,
+            started_unix_us,
+            source,
+            partial: false,
+            keep_unknown: false,
+            clocks: Vec::new(),
+        }
     }
 }
 
@@ -133,7 +140,8 @@ pub struct Values {
 impl Record {
     /// Appends it as one line.
     pub fn write_line(&self, out: &mut Vec<u8>) {
-        serde_json::to_writer(&mut *out, self).expect("records have no maps with other keys than text");
+        serde_json::to_writer(&mut *out, self)
+            .expect("records have no maps with other keys than text");
         out.push(b'\n');
     }
 }

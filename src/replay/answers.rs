@@ -21,23 +21,49 @@ pub struct Answer {
 
 /// The own player's index, if this response gives one.
 pub fn own_index(response: &LoginResponse) -> Option<u16> {
-    response.fields.get("player_index").and_then(Value::as_u64).map(|index| index as u16)
+    response
+        .fields
+        .get("player_index")
+        .and_then(Value::as_u64)
+        .map(|index| index as u16)
 }
 
 impl<'a> Answers<'a> {
     pub fn new(protocol: &Protocol, rules: &'a Rules) -> Self {
-        Self { rules, blocks: Blocks::of(protocol) }
+        Self {
+            rules,
+            blocks: Blocks::of(protocol),
+        }
     }
 
-    pub fn in_packet(&self, packet: &Glance, def: &PacketDef, own_index: Option<u16>) -> Vec<Answer> {
+    pub fn in_packet(
+        &self,
+        packet: &Glance,
+        def: &PacketDef,
+        own_index: Option<u16>,
+    ) -> Vec<Answer> {
         match (self.rules.sift(packet, Some(def)), own_index) {
             (Sifted::Compared(set), _) => {
-                let detail = set.as_ref().map(|(var, _)| format!(" for {var}")).unwrap_or_default();
-                vec![Answer { kind: kind_of(packet, set.as_ref()), detail }]
+                let detail = set
+                    .as_ref()
+                    .map(|(var, _)| format!(" for {var}"))
+                    .unwrap_or_default();
+                vec![Answer {
+                    kind: kind_of(packet, set.as_ref()),
+                    detail,
+                }]
             }
             (Sifted::OwnPlayer, Some(own_index)) => {
-                let aspects = self.blocks.aspects_in(packet, own_index, self.rules).into_iter();
-                aspects.map(|it| Answer { kind: hash(it), detail: format!(" with the own {}", it.as_str()) }).collect()
+                let aspects = self
+                    .blocks
+                    .aspects_in(packet, own_index, self.rules)
+                    .into_iter();
+                aspects
+                    .map(|it| Answer {
+                        kind: hash(it),
+                        detail: format!(" with the own {}", it.as_str()),
+                    })
+                    .collect()
             }
             _ => Vec::new(),
         }
@@ -46,6 +72,11 @@ impl<'a> Answers<'a> {
 
 impl Answer {
     pub fn in_words(&self, packet: &Glance) -> String {
-        format!("{}{} (seq {})", packet_name(packet), self.detail, packet.seq)
+        format!(
+            "{}{} (seq {})",
+            packet_name(packet),
+            self.detail,
+            packet.seq
+        )
     }
 }

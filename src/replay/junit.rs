@@ -35,7 +35,13 @@ fn legal(text: &str) -> String {
 }
 
 pub fn write(out: impl Write, cases: &[Case]) -> io::Result<()> {
-    let count = |verdict| cases.iter().filter(|case| case.verdict == verdict).count().to_string();
+    let count = |verdict| {
+        cases
+            .iter()
+            .filter(|case| case.verdict == verdict)
+            .count()
+            .to_string()
+    };
     let seconds = |time: Duration| format!("{:.3}", time.as_secs_f64());
     let totals = [
         ("name", "runetap replay".to_owned()),
@@ -47,22 +53,39 @@ pub fn write(out: impl Write, cases: &[Case]) -> io::Result<()> {
     let totals = totals.iter().map(|(name, value)| (*name, value.as_str()));
     let write_case = |xml: &mut Writer<_>, case: &Case| {
         let (name, time, message) = (legal(&case.name), seconds(case.time), legal(&case.message));
-        let attributes = [("classname", "runetap.replay"), ("name", name.as_str()), ("time", time.as_str())];
+        let attributes = [
+            ("classname", "runetap.replay"),
+            ("name", name.as_str()),
+            ("time", time.as_str()),
+        ];
         let inside = |xml: &mut Writer<_>| {
             let element = match case.verdict {
                 Verdict::Passed => xml.create_element("system-out"),
-                Verdict::Failed => xml.create_element("failure").with_attribute(("message", message.as_str())),
-                Verdict::Error => xml.create_element("error").with_attribute(("message", message.as_str())),
+                Verdict::Failed => xml
+                    .create_element("failure")
+                    .with_attribute(("message", message.as_str())),
+                Verdict::Error => xml
+                    .create_element("error")
+                    .with_attribute(("message", message.as_str())),
             };
-            element.write_text_content(BytesText::new(&legal(&case.report))).map(drop)
+            element
+                .write_text_content(BytesText::new(&legal(&case.report)))
+                .map(drop)
         };
-        xml.create_element("testcase").with_attributes(attributes).write_inner_content(inside).map(drop)
+        xml.create_element("testcase")
+            .with_attributes(attributes)
+            .write_inner_content(inside)
+            .map(drop)
     };
     let mut xml = Writer::new_with_indent(out, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    xml.create_element("testsuites").with_attributes(totals.clone()).write_inner_content(|xml| {
-        let suite = xml.create_element("testsuite").with_attributes(totals);
-        suite.write_inner_content(|xml| cases.iter().try_for_each(|case| write_case(xml, case))).map(drop)
-    })?;
+    xml.create_element("testsuites")
+        .with_attributes(totals.clone())
+        .write_inner_content(|xml| {
+            let suite = xml.create_element("testsuite").with_attributes(totals);
+            suite
+                .write_inner_content(|xml| cases.iter().try_for_each(|case| write_case(xml, case)))
+                .map(drop)
+        })?;
     writeln!(xml.get_mut())
 }

@@ -49,7 +49,13 @@ pub struct Door<'a> {
 
 impl Door<'_> {
     /// Tries again where a refusal is no verdict on the server: a repacked cache, or a logout that is still under way.
-    pub fn enter(&mut self, wire: &mut Wire, login: &Login, account: &mut Account, is_expected: bool) -> Result<Entry> {
+    pub fn enter(
+        &mut self,
+        wire: &mut Wire,
+        login: &Login,
+        account: &mut Account,
+        is_expected: bool,
+    ) -> Result<Entry> {
         let (started, mut refusal) = (Instant::now(), None);
         loop {
             let entry = match (self.attempt(wire, login, account), refusal) {
@@ -76,7 +82,8 @@ impl Door<'_> {
 
     fn fetch_crcs(&mut self, wire: &Wire, login: &Login) -> bool {
         let socket = upstream::connect(&self.options.upstream, self.ready_by, self.options.timeout);
-        let crcs = socket.and_then(|socket| upstream::crcs(socket, wire.protocol, login, &self.options.secrets));
+        let crcs = socket
+            .and_then(|socket| upstream::crcs(socket, wire.protocol, login, &self.options.secrets));
         self.notes.push(match &crcs {
             Ok(_) => "the server called the cache out of date, so the login was tried again with its own CRCs".into(),
             Err(error) => format!("the server called the cache out of date, and its CRCs could not be had: {error:#}"),
@@ -90,9 +97,17 @@ impl Door<'_> {
         let patience = self.options.timeout * 2;
         let mut socket = upstream::connect(&self.options.upstream, self.ready_by, patience)?;
         let (layout, mut greeting) = (wire.protocol.layout("login_greeting"), Vec::new());
-        let greeted = socket.write_all(&[GAME_SERVICE]).and_then(|()| upstream::take(&mut socket, 1, &mut greeting));
+        let greeted = socket
+            .write_all(&[GAME_SERVICE])
+            .and_then(|()| upstream::take(&mut socket, 1, &mut greeting));
         if greeted
-            .and_then(|()| upstream::read_by(&mut socket, layout.filter(|_| greeting[0] == 0), &mut greeting))
+            .and_then(|()| {
+                upstream::read_by(
+                    &mut socket,
+                    layout.filter(|_| greeting[0] == 0),
+                    &mut greeting,
+                )
+            })
             .is_err()
         {
             return Ok(Entry::Failed(
@@ -103,7 +118,9 @@ impl Door<'_> {
         wire.link(conn).own_index = account.live_index;
         let entry = match greeting[0] {
             0 => {
-                let greeting = layout.map(|layout| layout.decode(&greeting[1..]).values).unwrap_or_default();
+                let greeting = layout
+                    .map(|layout| layout.decode(&greeting[1..]).values)
+                    .unwrap_or_default();
                 self.converse(wire, conn, login, account, &greeting, patience)?
             }
             code => Entry::Refused(code),
@@ -128,10 +145,21 @@ impl Door<'_> {
             if then == Then::Login {
                 seed = rand::random();
                 let (username, secrets, crcs) = (&account.name, &self.options.secrets, &self.crcs);
-                let fresh = Fresh { username, secrets, seed, previous_seed: account.seed, greeting, crcs };
-                let [sent, shown] =
-                    credentials::login_packets(protocol, login, &fresh, self.options.server_key.as_ref())
-                        .context("cannot build the login")?;
+                let fresh = Fresh {
+                    username,
+                    secrets,
+                    seed,
+                    previous_seed: account.seed,
+                    greeting,
+                    crcs,
+                };
+                let [sent, shown] = credentials::login_packets(
+                    protocol,
+                    login,
+                    &fresh,
+                    self.options.server_key.as_ref(),
+                )
+                .context("cannot build the login")?;
                 let keys = if protocol.login.isaac == Switch::Off {
                     Keystream::off()
                 } else {
@@ -152,7 +180,11 @@ impl Door<'_> {
                     "the server {what} instead of answering the login. Is --server-key its key?"
                 )));
             };
-            then = protocol.login.responses.get(&response.code).map_or(Then::Close, |def| def.then);
+            then = protocol
+                .login
+                .responses
+                .get(&response.code)
+                .map_or(Then::Close, |def| def.then);
             let mut reply = Vec::new();
             match then {
                 Then::Game | Then::Resume => {
@@ -167,6 +199,8 @@ impl Door<'_> {
             }
             wire.send(conn, &reply, &reply)?;
         }
-        Ok(Entry::Failed(format!("the server sent {MAX_RESPONSES} responses and no verdict on the login")))
+        Ok(Entry::Failed(format!(
+            "the server sent {MAX_RESPONSES} responses and no verdict on the login"
+        )))
     }
 }

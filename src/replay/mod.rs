@@ -56,7 +56,12 @@ pub struct ReplayOptions {
 }
 
 impl ReplayOptions {
-    pub fn new(upstream: impl ToString, server_key: Option<Key>, username: &str, password: &str) -> Self {
+    pub fn new(
+        upstream: impl ToString,
+        server_key: Option<Key>,
+        username: &str,
+        password: &str,
+    ) -> Self {
         Self {
             upstream: upstream.to_string(),
             server_key,
@@ -99,10 +104,23 @@ impl Replayed {
         }
         let catalog = options.diff.catalog.clone();
         // All that the client sent was in the fixture already.
-        let unknown = BySide::from_fn(|from| if from == Side::Client { Unknown::Keep } else { self.unknown });
-        let terms = Terms { unknown, existing: Existing::Update, defined: self.ruled.clone() };
-        let options =
-            ExportOptions { keep_unknown: self.unknown == Unknown::Keep, catalog, ..ExportOptions::default() };
+        let unknown = BySide::from_fn(|from| {
+            if from == Side::Client {
+                Unknown::Keep
+            } else {
+                self.unknown
+            }
+        });
+        let terms = Terms {
+            unknown,
+            existing: Existing::Update,
+            defined: self.ruled.clone(),
+        };
+        let options = ExportOptions {
+            keep_unknown: self.unknown == Unknown::Keep,
+            catalog,
+            ..ExportOptions::default()
+        };
         export_with(&self.recording, &self.fixture, &options, terms)
     }
 }
@@ -110,11 +128,24 @@ impl Replayed {
 /// A refused login or a lost connection is a difference. `Err` is for a server that cannot be reached, and bad input.
 pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
     let path = fixture.path();
-    let outline = Outline::read(fixture, options).with_context(|| format!("cannot replay {}", path.display()))?;
-    let Preview { rules, clocks, edits } = diff::preview(fixture, &options.diff)?;
-    let folder = Draft::folder_in(&std::env::temp_dir()).context("cannot create a folder for the recording")?;
+    let outline = Outline::read(fixture, options)
+        .with_context(|| format!("cannot replay {}", path.display()))?;
+    let Preview {
+        rules,
+        clocks,
+        edits,
+    } = diff::preview(fixture, &options.diff)?;
+    let folder = Draft::folder_in(&std::env::temp_dir())
+        .context("cannot create a folder for the recording")?;
     let recording = folder.0.path().join("replay.jsonl");
-    let writer = CaptureWriter::create(&recording, &Header { clocks, ..Header::new("replay", None) }, false)?;
+    let writer = CaptureWriter::create(
+        &recording,
+        &Header {
+            clocks,
+            ..Header::new("replay", None)
+        },
+        false,
+    )?;
     let definitions = rules.definitions().clone();
     let settings = Settings {
         protocol: Some(outline.protocol.clone()),
@@ -123,7 +154,12 @@ pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
         ..Settings::default()
     };
     let mut script = Script::new(
-        Wire::new(&outline.protocol, Answers::new(&outline.protocol, &rules), settings, writer),
+        Wire::new(
+            &outline.protocol,
+            Answers::new(&outline.protocol, &rules),
+            settings,
+            writer,
+        ),
         &outline,
         options,
     )?;
@@ -144,8 +180,12 @@ pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
         None if diff.b.undecoded_bytes > diff.a.undecoded_bytes => {
             Some("some of the server's bytes could not be decoded")
         }
-        None if fixture.header().partial => Some("it is partial. Export the part again from a new recording"),
-        None if fixture.header().source != "export" => Some("it is a recording, and only exports are replaced"),
+        None if fixture.header().partial => {
+            Some("it is partial. Export the part again from a new recording")
+        }
+        None if fixture.header().source != "export" => {
+            Some("it is a recording, and only exports are replaced")
+        }
         None => None,
     };
     if let Some(stopped) = played.stopped {
@@ -168,10 +208,17 @@ pub fn fixtures_in(path: &Path) -> Result<Vec<PathBuf>> {
         return Ok(vec![path.to_owned()]);
     }
     let mut found = Vec::new();
-    for entry in path.read_dir().with_context(|| format!("cannot read {}", path.display()))? {
-        let (entry, is_capture) = (entry?, |it: &std::ffi::OsStr| it.eq_ignore_ascii_case("jsonl"));
+    for entry in path
+        .read_dir()
+        .with_context(|| format!("cannot read {}", path.display()))?
+    {
+        let (entry, is_capture) = (entry?, |it: &std::ffi::OsStr| {
+            it.eq_ignore_ascii_case("jsonl")
+        });
         let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        if !is_hidden && (entry.file_type()?.is_dir() || entry.path().extension().is_some_and(is_capture)) {
+        if !is_hidden
+            && (entry.file_type()?.is_dir() || entry.path().extension().is_some_and(is_capture))
+        {
             found.extend(fixtures_in(&entry.path())?);
         }
     }
@@ -192,38 +239,55 @@ struct Outline {
 
 impl Outline {
     fn read(fixture: &Capture, options: &ReplayOptions) -> Result<Self> {
-        let (mut context, mut tries) = (Context::default(), BTreeMap::<ConnId, (u64, Login)>::new());
+        let (mut context, mut tries) =
+            (Context::default(), BTreeMap::<ConnId, (u64, Login)>::new());
         let (mut let_in, mut isaac) = (BTreeSet::new(), None);
         let mut keeps_unknown = fixture.header().keep_unknown;
         fixture.scan(|glance| {
-            let has_bytes = glance.from == Some(Side::Server) && glance.payload.is_some_and(|hex| !hex.is_empty());
+            let has_bytes = glance.from == Some(Side::Server)
+                && glance.payload.is_some_and(|hex| !hex.is_empty());
             keeps_unknown |= has_bytes && glance.fields.is_none() && !glance.redacted;
-            if matches!(glance.kind, "protocol" | "login" | "login_response" | "game_start") {
+            if matches!(
+                glance.kind,
+                "protocol" | "login" | "login_response" | "game_start"
+            ) {
                 let (record, conn) = (glance.record()?, glance.conn.unwrap_or(0));
                 context.apply_record(&record);
                 match record.body {
                     Body::Login(login) => drop(tries.insert(conn, (record.seq, *login))),
-                    Body::LoginResponse(it) if it.fresh || it.is_reconnect() => drop(let_in.insert(conn)),
+                    Body::LoginResponse(it) if it.fresh || it.is_reconnect() => {
+                        drop(let_in.insert(conn))
+                    }
                     Body::GameStart(start) => isaac = start.isaac.or(isaac),
                     _ => {}
                 }
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        let last_tries: rustc_hash::FxHashMap<_, _> =
-            tries.iter().map(|(&conn, (_, login))| (login.kind, conn)).collect();
+        let last_tries: rustc_hash::FxHashMap<_, _> = tries
+            .iter()
+            .map(|(&conn, (_, login))| (login.kind, conn))
+            .collect();
         tries.retain(|conn, (_, login)| let_in.contains(conn) || last_tries[&login.kind] == *conn);
-        let (&conn, (_, first)) =
-            tries.first_key_value().context("it holds no decoded login. `runetap check` on the recording says why")?;
+        let (&conn, (_, first)) = tries
+            .first_key_value()
+            .context("it holds no decoded login. `runetap check` on the recording says why")?;
         ensure!(
-            tries.values().all(|(_, login)| login.protocol == first.protocol),
+            tries
+                .values()
+                .all(|(_, login)| login.protocol == first.protocol),
             "its logins are of several revisions. Record each in a capture of its own"
         );
         ensure!(
-            options.server_key.is_some() || !tries.values().any(|(_, login)| credentials::uses_rsa(login)),
+            options.server_key.is_some()
+                || !tries
+                    .values()
+                    .any(|(_, login)| credentials::uses_rsa(login)),
             "its login is encrypted with RSA. Pass the server's public or private key with --server-key"
         );
-        let own = context.protocol(conn).context("its revision file is missing or damaged. Pass one with --protocol");
+        let own = context
+            .protocol(conn)
+            .context("its revision file is missing or damaged. Pass one with --protocol");
         let mut protocol = Protocol::clone(options.protocol.as_ref().map_or(own, Ok)?);
         let is_off = isaac == Some(false) && !first.payload.is_empty();
         protocol.login.rsa = Switch::Off;

@@ -33,12 +33,19 @@ pub struct Pace {
 }
 
 fn has(link: &Link, kind: u64, count: u64) -> bool {
-    link.received.get(&kind).is_some_and(|&received| received >= count)
+    link.received
+        .get(&kind)
+        .is_some_and(|&received| received >= count)
 }
 
 impl Pace {
     pub fn starting_at(time_us: u64) -> Self {
-        Self { answered_us: time_us, sent_us: time_us, acted_us: time_us, ..Self::default() }
+        Self {
+            answered_us: time_us,
+            sent_us: time_us,
+            acted_us: time_us,
+            ..Self::default()
+        }
     }
 
     pub fn expect(&mut self, kind: u64, time_us: u64, what: String) {
@@ -53,7 +60,9 @@ impl Pace {
     }
 
     pub fn tick(&mut self) {
-        self.unanswered.iter_mut().for_each(|(ticks, _)| *ticks += 1);
+        self.unanswered
+            .iter_mut()
+            .for_each(|(ticks, _)| *ticks += 1);
     }
 
     pub fn sent(&mut self, time_us: u64, is_action: bool, link: &Link) {
@@ -72,7 +81,9 @@ impl Pace {
     fn collect(&mut self, wire: &mut Wire, conn: ConnId, patience: Duration) -> Result<bool> {
         let mut next = 0;
         while let Some(&(kind, count, _)) = self.owed.get(next) {
-            if !wire.wait(conn, patience, |link| has(link, kind, count) || link.is_lost)? {
+            if !wire.wait(conn, patience, |link| {
+                has(link, kind, count) || link.is_lost
+            })? {
                 break;
             }
             next += 1;
@@ -83,22 +94,44 @@ impl Pace {
 
     /// For a keep-alive or the like, which waits no longer than it did in the recording.
     pub fn before_routine(&mut self, wire: &mut Wire, conn: ConnId, time_us: u64) -> Result<()> {
-        let gap = Duration::from_micros(time_us.saturating_sub(self.sent_us)).min(Duration::from_secs(1));
+        let gap =
+            Duration::from_micros(time_us.saturating_sub(self.sent_us)).min(Duration::from_secs(1));
         self.collect(wire, conn, gap).map(drop)
     }
 
     /// For an action of the player. Tells what it waited for in vain.
-    pub fn before_action(&mut self, wire: &mut Wire, conn: ConnId, timeout: Duration) -> Result<Option<String>> {
+    pub fn before_action(
+        &mut self,
+        wire: &mut Wire,
+        conn: ConnId,
+        timeout: Duration,
+    ) -> Result<Option<String>> {
         let recorded = Duration::from_micros(self.answered_us.saturating_sub(self.acted_us));
-        let (started, slack) = (Instant::now(), if self.misses < FULL_WAITS { timeout } else { timeout / 10 });
+        let (started, slack) = (
+            Instant::now(),
+            if self.misses < FULL_WAITS {
+                timeout
+            } else {
+                timeout / 10
+            },
+        );
         if !self.collect(wire, conn, recorded.saturating_add(slack))? {
             let link = wire.link(conn);
-            self.owed.retain(|&(kind, count, _)| !has(link, kind, count));
-            let more = if self.owed.len() > 1 { format!(" and {} more", self.owed.len() - 1) } else { String::new() };
+            self.owed
+                .retain(|&(kind, count, _)| !has(link, kind, count));
+            let more = if self.owed.len() > 1 {
+                format!(" and {} more", self.owed.len() - 1)
+            } else {
+                String::new()
+            };
             let first = self.owed.first().map_or("", |(.., what)| what);
-            let note = format!("waited {:.1} s in vain for {first}{more}", started.elapsed().as_secs_f32());
+            let note = format!(
+                "waited {:.1} s in vain for {first}{more}",
+                started.elapsed().as_secs_f32()
+            );
             for (kind, ..) in self.owed.drain(..) {
-                self.expected.insert(kind, link.received.get(&kind).copied().unwrap_or(0));
+                self.expected
+                    .insert(kind, link.received.get(&kind).copied().unwrap_or(0));
             }
             self.misses += 1;
             self.was_cut_off |= link.is_closed;
@@ -107,7 +140,9 @@ impl Pace {
         // What nothing answers, such as a walk, takes its time in ticks.
         if let Some((ticks, before)) = self.unanswered.take() {
             for tick in 1..=ticks.min(MAX_TICKS) {
-                if !wire.wait(conn, slack, |link| link.ticks >= before + tick || link.is_lost)? {
+                if !wire.wait(conn, slack, |link| {
+                    link.ticks >= before + tick || link.is_lost
+                })? {
                     self.misses += 1;
                     break;
                 }

@@ -70,15 +70,31 @@ impl<'a> Script<'a> {
             let account = accounts.entry(login.player).or_insert_with(|| {
                 let name = account_name(&options.username, nth);
                 patterns.name(&privacy::user(nth), &name);
-                Account { name, seed: [0; 4], recorded_index: None, live_index: None }
+                Account {
+                    name,
+                    seed: [0; 4],
+                    recorded_index: None,
+                    live_index: None,
+                }
             });
             // A short name is also a word, which a capture that is no export may mean as one.
             if login.username.len() >= 6 {
                 patterns.name(&login.username, &account.name);
             }
         }
-        let renames = patterns.compile(options.diff.catalog.as_ref().and_then(|catalog| catalog.huffman()))?;
-        let door = Door { options, ready_by: Instant::now() + options.wait, crcs: Vec::new(), notes: Vec::new() };
+        let renames = patterns.compile(
+            options
+                .diff
+                .catalog
+                .as_ref()
+                .and_then(|catalog| catalog.huffman()),
+        )?;
+        let door = Door {
+            options,
+            ready_by: Instant::now() + options.wait,
+            crcs: Vec::new(),
+            notes: Vec::new(),
+        };
         let (playing, skipped, origin, stopped) = Default::default();
         Ok(Self {
             wire,
@@ -106,109 +122,157 @@ impl<'a> Script<'a> {
                 }
             }
             ("login_response", _, Some(playing)) => {
-                if let (Body::LoginResponse(response), Some(account)) =
-                    (record.record()?.body, self.accounts.get_mut(&playing.player))
-                {
+                if let (Body::LoginResponse(response), Some(account)) = (
+                    record.record()?.body,
+                    self.accounts.get_mut(&playing.player),
+                ) {
                     account.recorded_index = own_index(&response).or(account.recorded_index);
                 }
             }
             ("packet", Some(Side::Server), Some(_)) => drop(self.expect(recorded, record)),
-            ("packet", Some(Side::Client), Some(playing)) if !playing.server_closed => self.send(recorded, record)?,
-            ("bytes", Some(Side::Client), Some(_)) => self.skip("were not decoded", "runs of bytes".into()),
+            ("packet", Some(Side::Client), Some(playing)) if !playing.server_closed => {
+                self.send(recorded, record)?
+            }
+            ("bytes", Some(Side::Client), Some(_)) => {
+                self.skip("were not decoded", "runs of bytes".into())
+            }
             ("close", Some(Side::Server), Some(playing)) => playing.server_closed = true,
             ("close", Some(Side::Client), Some(_)) => self.leave(recorded)?,
             _ => {}
         }
-        Ok(if self.stopped.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        Ok(if self.stopped.is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        })
     }
 
     fn log_in(&mut self, recorded: ConnId, login: &Login) -> Result<()> {
         for other in self.playing.keys().copied().collect::<Vec<_>>() {
             self.await_answers(other)?;
         }
-        let (is_expected, account) = (self.outline.let_in.contains(&recorded), self.accounts.get_mut(&login.player));
-        let (kind, summary) =
-            match self.door.enter(&mut self.wire, login, account.expect("each login has one"), is_expected)? {
-                Entry::In(conn) => {
-                    let pace = Pace::starting_at(self.time_us);
-                    self.origin.get_or_insert((Instant::now(), self.time_us));
-                    self.playing.insert(
-                        recorded,
-                        Playing {
-                            conn,
-                            player: login.player,
-                            pace,
-                            ping: None,
-                            is_pingless: false,
-                            server_closed: false,
-                        },
-                    );
-                    return Ok(());
-                }
-                Entry::Refused(_) if !is_expected => return Ok(()),
-                Entry::Refused(code) => {
-                    let def = self.wire.protocol.login.responses.get(&code);
-                    (
-                        Kind::Refused,
-                        format!(
-                            "code {code}{}",
-                            def.map(|it| format!(" {}: {}", it.name, it.text)).unwrap_or_default()
-                        ),
-                    )
-                }
-                Entry::Failed(why) => (Kind::Stopped, why),
-            };
+        let (is_expected, account) = (
+            self.outline.let_in.contains(&recorded),
+            self.accounts.get_mut(&login.player),
+        );
+        let (kind, summary) = match self.door.enter(
+            &mut self.wire,
+            login,
+            account.expect("each login has one"),
+            is_expected,
+        )? {
+            Entry::In(conn) => {
+                let pace = Pace::starting_at(self.time_us);
+                self.origin.get_or_insert((Instant::now(), self.time_us));
+                self.playing.insert(
+                    recorded,
+                    Playing {
+                        conn,
+                        player: login.player,
+                        pace,
+                        ping: None,
+                        is_pingless: false,
+                        server_closed: false,
+                    },
+                );
+                return Ok(());
+            }
+            Entry::Refused(_) if !is_expected => return Ok(()),
+            Entry::Refused(code) => {
+                let def = self.wire.protocol.login.responses.get(&code);
+                (
+                    Kind::Refused,
+                    format!(
+                        "code {code}{}",
+                        def.map(|it| format!(" {}: {}", it.name, it.text))
+                            .unwrap_or_default()
+                    ),
+                )
+            }
+            Entry::Failed(why) => (Kind::Stopped, why),
+        };
         self.was_refused = true;
-        self.stopped = Some(Difference::new(kind, Side::Server, format!("{} login", login.kind.as_str()), summary));
+        self.stopped = Some(Difference::new(
+            kind,
+            Side::Server,
+            format!("{} login", login.kind.as_str()),
+            summary,
+        ));
         Ok(())
     }
 
     fn expect(&mut self, recorded: ConnId, packet: &Glance) -> Option<()> {
-        let (playing, def) =
-            (self.playing.get_mut(&recorded)?, self.wire.protocol.packet(Side::Server, packet.opcode?)?);
+        let (playing, def) = (
+            self.playing.get_mut(&recorded)?,
+            self.wire.protocol.packet(Side::Server, packet.opcode?)?,
+        );
         if def.role == Some(Role::Ping) {
-            playing.ping = packet.fields.and_then(|fields| serde_json::from_str(fields.get()).ok());
+            playing.ping = packet
+                .fields
+                .and_then(|fields| serde_json::from_str(fields.get()).ok());
         }
         if is_tick(def, self.wire.protocol) {
             playing.pace.tick();
         }
         let own_index = self.accounts.get(&playing.player)?.recorded_index;
         for answer in self.wire.answers.in_packet(packet, def, own_index) {
-            playing.pace.expect(answer.kind, packet.time_us, answer.in_words(packet));
+            playing
+                .pace
+                .expect(answer.kind, packet.time_us, answer.in_words(packet));
         }
         Some(())
     }
 
     fn skip(&mut self, why: &'static str, name: String) {
-        *self.skipped.entry(why).or_default().entry(name).or_default() += 1;
+        *self
+            .skipped
+            .entry(why)
+            .or_default()
+            .entry(name)
+            .or_default() += 1;
     }
 
     fn send(&mut self, recorded: ConnId, glance: &Glance) -> Result<()> {
-        let Body::Packet(packet) = glance.record()?.body else { return Ok(()) };
+        let Body::Packet(packet) = glance.record()?.body else {
+            return Ok(());
+        };
         let def = self.wire.protocol.packet(Side::Client, packet.opcode);
         let sendable = match (def, &packet.payload) {
             _ if packet.redacted => Err("were blanked as secret"),
-            _ if packet.withheld => Err("are not understood, and only --keep-unknown keeps their bytes"),
+            _ if packet.withheld => {
+                Err("are not understood, and only --keep-unknown keeps their bytes")
+            }
             (_, None) => Err("were left out of the export"),
             (Some(def), Some(payload)) if def.size.holds(payload.len()) => {
                 Ok((def, self.renamed(def, &packet, payload)))
             }
             _ => Err("do not suit the revision"),
         };
-        let Ok((def, payload)) = sendable.inspect_err(|why| self.skip(why, packet_name(glance))) else { return Ok(()) };
+        let Ok((def, payload)) = sendable.inspect_err(|why| self.skip(why, packet_name(glance)))
+        else {
+            return Ok(());
+        };
         let (conn, is_action) = (self.playing[&recorded].conn, !def.volatile);
         self.keep_time(conn)?;
         if is_action {
             self.await_answers(recorded)?;
         }
-        let Some(playing) = self.playing.get_mut(&recorded) else { return Ok(()) };
+        let Some(playing) = self.playing.get_mut(&recorded) else {
+            return Ok(());
+        };
         if !is_action {
-            playing.pace.before_routine(&mut self.wire, conn, self.time_us)?;
+            playing
+                .pace
+                .before_routine(&mut self.wire, conn, self.time_us)?;
         }
-        let Some(payload) = playing.as_reply(&mut self.wire, def, payload)? else { return Ok(()) };
+        let Some(payload) = playing.as_reply(&mut self.wire, def, payload)? else {
+            return Ok(());
+        };
         if !self.wire.link(conn).is_closed {
             self.wire.send_packet(conn, def, &payload)?;
-            playing.pace.sent(self.time_us, is_action, self.wire.link(conn));
+            playing
+                .pace
+                .sent(self.time_us, is_action, self.wire.link(conn));
         } else if is_action {
             let why = format!(
                 "the server closed the connection before {} (seq {}) was sent",
@@ -224,66 +288,120 @@ impl<'a> Script<'a> {
     fn renamed(&self, def: &PacketDef, packet: &Packet, payload: &[u8]) -> Vec<u8> {
         let renamed = match def.layout.as_ref().filter(|_| packet.mismatch.is_none()) {
             Some(layout) => {
-                let decoded =
-                    Some(layout.decode(payload)).filter(|it| it.mismatch.is_none() && it.used == payload.len());
+                let decoded = Some(layout.decode(payload))
+                    .filter(|it| it.mismatch.is_none() && it.used == payload.len());
                 decoded.and_then(|it| {
-                    privacy::rewritten(layout, payload, &it, |span, value| self.renames.in_field(span, value))
+                    privacy::rewritten(layout, payload, &it, |span, value| {
+                        self.renames.in_field(span, value)
+                    })
                 })
             }
             None => self.renames.in_bytes(payload),
         };
-        renamed.filter(|bytes| def.size.holds(bytes.len())).unwrap_or_else(|| payload.to_vec())
+        renamed
+            .filter(|bytes| def.size.holds(bytes.len()))
+            .unwrap_or_else(|| payload.to_vec())
     }
 
     fn keep_time(&mut self, conn: ConnId) -> Result<()> {
-        let Some((started, start_us)) = self.origin.filter(|_| self.options.realtime) else { return Ok(()) };
+        let Some((started, start_us)) = self.origin.filter(|_| self.options.realtime) else {
+            return Ok(());
+        };
         let due = Duration::from_micros(self.time_us.saturating_sub(start_us));
-        self.wire.wait(conn, due.saturating_sub(started.elapsed()), |_| false).map(drop)
+        self.wire
+            .wait(conn, due.saturating_sub(started.elapsed()), |_| false)
+            .map(drop)
     }
 
     fn await_answers(&mut self, recorded: ConnId) -> Result<()> {
-        let Some(Playing { conn, pace, .. }) = self.playing.get_mut(&recorded) else { return Ok(()) };
+        let Some(Playing { conn, pace, .. }) = self.playing.get_mut(&recorded) else {
+            return Ok(());
+        };
         let note = pace.before_action(&mut self.wire, *conn, self.options.timeout)?;
-        self.door.notes.extend(note.filter(|_| self.door.notes.len() < MAX_WAITS_NOTED));
+        self.door
+            .notes
+            .extend(note.filter(|_| self.door.notes.len() < MAX_WAITS_NOTED));
         Ok(())
     }
 
     fn leave(&mut self, recorded: ConnId) -> Result<()> {
         self.await_answers(recorded)?;
-        let Some(Playing { conn, pace, server_closed, .. }) = self.playing.remove(&recorded) else { return Ok(()) };
+        let Some(Playing {
+            conn,
+            pace,
+            server_closed,
+            ..
+        }) = self.playing.remove(&recorded)
+        else {
+            return Ok(());
+        };
         if pace.was_cut_off() && !server_closed {
             let why = "the server closed the connection before it had sent all that it did in the recording";
             self.stopped = Some(Difference::new(Kind::Stopped, Side::Server, "replay", why));
         }
         self.keep_time(conn)?;
-        self.wire.wait(conn, pace.quiet_until(self.time_us).clamp(LINGER[0], LINGER[1]), |_| false)?;
+        self.wire.wait(
+            conn,
+            pace.quiet_until(self.time_us).clamp(LINGER[0], LINGER[1]),
+            |_| false,
+        )?;
         self.wire.leave(conn, FAREWELL)
     }
 
     pub fn finish(mut self) -> Result<Played> {
-        while let Some(&recorded) = self.playing.keys().next().filter(|_| self.stopped.is_none()) {
+        while let Some(&recorded) = self
+            .playing
+            .keys()
+            .next()
+            .filter(|_| self.stopped.is_none())
+        {
             self.leave(recorded)?;
         }
         self.wire.finish()?;
         for (why, names) in self.skipped {
-            let each: Vec<_> = names.iter().map(|(name, count)| format!("{name} ({count})")).collect();
-            self.door.notes.push(format!("not sent, since they {why}: {}", each.join(", ")));
+            let each: Vec<_> = names
+                .iter()
+                .map(|(name, count)| format!("{name} ({count})"))
+                .collect();
+            self.door
+                .notes
+                .push(format!("not sent, since they {why}: {}", each.join(", ")));
         }
-        Ok(Played { notes: self.door.notes, stopped: self.stopped, was_refused: self.was_refused })
+        Ok(Played {
+            notes: self.door.notes,
+            stopped: self.stopped,
+            was_refused: self.was_refused,
+        })
     }
 }
 
 impl Playing {
     /// A reply to a ping takes the values of the live ping, and is dropped if there is none. Others stay as they are.
-    fn as_reply(&mut self, wire: &mut Wire, def: &PacketDef, payload: Vec<u8>) -> Result<Option<Vec<u8>>> {
-        let Some(layout) = def.layout.as_ref().filter(|_| self.ping.take_if(|ping| echoes(def, ping)).is_some()) else {
+    fn as_reply(
+        &mut self,
+        wire: &mut Wire,
+        def: &PacketDef,
+        payload: Vec<u8>,
+    ) -> Result<Option<Vec<u8>>> {
+        let Some(layout) = def
+            .layout
+            .as_ref()
+            .filter(|_| self.ping.take_if(|ping| echoes(def, ping)).is_some())
+        else {
             return Ok(Some(payload));
         };
-        let patience = if self.is_pingless { Duration::ZERO } else { PING_WAIT };
+        let patience = if self.is_pingless {
+            Duration::ZERO
+        } else {
+            PING_WAIT
+        };
         self.is_pingless = !wire.wait(self.conn, patience, |link| !link.pings.is_empty())?;
-        let Some((Value::Object(ping), _)) = wire.link(self.conn).pings.pop_front() else { return Ok(None) };
+        let Some((Value::Object(ping), _)) = wire.link(self.conn).pings.pop_front() else {
+            return Ok(None);
+        };
         let mut values = layout.decode(&payload).values;
-        ping.into_iter().for_each(|(name, value)| values[name] = value);
+        ping.into_iter()
+            .for_each(|(name, value)| values[name] = value);
         Ok(layout.encode(&values).ok())
     }
 }

@@ -48,9 +48,15 @@ pub fn connect(upstream: &str, ready_by: Instant, timeout: Duration) -> Result<T
 }
 
 /// Reads as many bytes as the layout takes.
-pub fn read_by(socket: &mut impl Read, layout: Option<&Layout>, bytes: &mut Vec<u8>) -> std::io::Result<()> {
+pub fn read_by(
+    socket: &mut impl Read,
+    layout: Option<&Layout>,
+    bytes: &mut Vec<u8>,
+) -> std::io::Result<()> {
     let start = bytes.len();
-    while bytes.len() < MAX_INDEX_BYTES && layout.is_some_and(|it| it.decode(&bytes[start..]).mismatch.is_some()) {
+    while bytes.len() < MAX_INDEX_BYTES
+        && layout.is_some_and(|it| it.decode(&bytes[start..]).mismatch.is_some())
+    {
         take(socket, 1, bytes)?;
     }
     Ok(())
@@ -63,17 +69,31 @@ pub fn take(socket: &mut impl Read, count: usize, bytes: &mut Vec<u8>) -> std::i
 }
 
 /// The CRC of each archive, from the master index.
-pub fn crcs(mut socket: TcpStream, protocol: &Protocol, login: &Login, secrets: &Secrets) -> Result<Vec<u32>> {
-    let (layout, family) =
-        (protocol.layout("js5_hello").context("the revision has no JS5 handshake")?, protocol.family);
+pub fn crcs(
+    mut socket: TcpStream,
+    protocol: &Protocol,
+    login: &Login,
+    secrets: &Secrets,
+) -> Result<Vec<u32>> {
+    let (layout, family) = (
+        protocol
+            .layout("js5_hello")
+            .context("the revision has no JS5 handshake")?,
+        protocol.family,
+    );
     let sub_revision = login.fields["header"]["sub_revision"].as_i64().unwrap_or(1);
-    let mut hello = json!({ "revision": login.revision, "sub_revision": sub_revision, "token": "" });
+    let mut hello =
+        json!({ "revision": login.revision, "sub_revision": sub_revision, "token": "" });
     hello["hello"] = hello.clone();
     let hello = layout.encode(&secrets.fill(layout.decode(&layout.encode(&hello)?)))?;
     socket.write_all(&[&[JS5_SERVICE], &hello[..]].concat())?;
     let mut status = Vec::new();
     take(&mut socket, 1, &mut status)?;
-    ensure!(status[0] == 0, "it refused the JS5 handshake with status {}", status[0]);
+    ensure!(
+        status[0] == 0,
+        "it refused the JS5 handshake with status {}",
+        status[0]
+    );
     read_by(&mut socket, protocol.layout("js5_accepted"), &mut status)?;
     socket.write_all(&js5_framing::request(family, TABLES, MASTER_INDEX, true))?;
 
@@ -81,7 +101,10 @@ pub fn crcs(mut socket: TcpStream, protocol: &Protocol, login: &Login, secrets: 
     take(&mut socket, start + 5, &mut response)?;
     let mut header = crate::wire::Reader::new(&response[start..]);
     let (compression, length) = (header.u8()?, header.u32()? as usize);
-    ensure!(length <= MAX_INDEX_BYTES, "its master index claims {length} bytes");
+    ensure!(
+        length <= MAX_INDEX_BYTES,
+        "its master index claims {length} bytes"
+    );
     let whole = response.len() + length + if compression == 0 { 0 } else { 4 };
     let mut room = BLOCK - response.len();
     while response.len() + room < whole {
@@ -90,6 +113,9 @@ pub fn crcs(mut socket: TcpStream, protocol: &Protocol, login: &Login, secrets: 
         room = BLOCK - 1;
     }
     take(&mut socket, whole - response.len(), &mut response)?;
-    let index = MasterIndex::parse(&container::unpack(&response[start..], None)?, family == Family::Rs2)?;
+    let index = MasterIndex::parse(
+        &container::unpack(&response[start..], None)?,
+        family == Family::Rs2,
+    )?;
     Ok(index.archives.iter().map(|archive| archive.crc).collect())
 }

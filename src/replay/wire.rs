@@ -60,7 +60,8 @@ pub fn is_tick(def: &PacketDef, protocol: &Protocol) -> bool {
         def.decoder == Some(Stateful::PlayerInfo)
             || matches!(def.name.as_deref(), Some("PLAYER_INFO" | "PLAYER_UPDATE"))
     };
-    is_info(def) || def.role == Some(Role::TickEnd) && !protocol.tables[Side::Server].iter().any(is_info)
+    is_info(def)
+        || def.role == Some(Role::TickEnd) && !protocol.tables[Side::Server].iter().any(is_info)
 }
 
 pub struct Wire<'a> {
@@ -76,9 +77,23 @@ pub struct Wire<'a> {
 }
 
 impl<'a> Wire<'a> {
-    pub fn new(protocol: &'a Protocol, answers: Answers<'a>, settings: Settings, capture: CaptureWriter) -> Self {
+    pub fn new(
+        protocol: &'a Protocol,
+        answers: Answers<'a>,
+        settings: Settings,
+        capture: CaptureWriter,
+    ) -> Self {
         let ((sender, arrivals), decoder) = (sync_channel(64), Decoder::new(Arc::new(settings)));
-        Self { protocol, answers, decoder, capture, started: Instant::now(), links: BTreeMap::new(), arrivals, sender }
+        Self {
+            protocol,
+            answers,
+            decoder,
+            capture,
+            started: Instant::now(),
+            links: BTreeMap::new(),
+            arrivals,
+            sender,
+        }
     }
 
     fn now_us(&self) -> u64 {
@@ -86,17 +101,32 @@ impl<'a> Wire<'a> {
     }
 
     pub fn link(&mut self, conn: ConnId) -> &mut Link {
-        self.links.get_mut(&conn).expect("links are kept to the end")
+        self.links
+            .get_mut(&conn)
+            .expect("links are kept to the end")
     }
 
     /// Takes over a socket on which the service byte was sent and answered.
-    pub fn adopt(&mut self, socket: TcpStream, opener: Opener, [request, greeting]: [&[u8]; 2]) -> Result<ConnId> {
-        let address =
-            |address: std::io::Result<_>| address.map(|it: std::net::SocketAddr| it.to_string()).unwrap_or_default();
-        let open = Open { client: address(socket.local_addr()), server: address(socket.peer_addr()) };
+    pub fn adopt(
+        &mut self,
+        socket: TcpStream,
+        opener: Opener,
+        [request, greeting]: [&[u8]; 2],
+    ) -> Result<ConnId> {
+        let address = |address: std::io::Result<_>| {
+            address
+                .map(|it: std::net::SocketAddr| it.to_string())
+                .unwrap_or_default()
+        };
+        let open = Open {
+            client: address(socket.local_addr()),
+            server: address(socket.peer_addr()),
+        };
         let conn = self.decoder.open(self.now_us(), open);
-        self.decoder.feed(conn, self.now_us(), Side::Client, request);
-        self.decoder.feed(conn, self.now_us(), Side::Server, greeting);
+        self.decoder
+            .feed(conn, self.now_us(), Side::Client, request);
+        self.decoder
+            .feed(conn, self.now_us(), Side::Server, greeting);
         socket.set_read_timeout(None)?;
         let (mut reader, sender) = (socket.try_clone()?, self.sender.clone());
         std::thread::spawn(move || {
@@ -109,7 +139,8 @@ impl<'a> Wire<'a> {
             }
         });
         let (writer, responses, received, pings) = Default::default();
-        let (in_game, is_closed, is_lost, has_left, last_sent) = (false, false, false, false, Instant::now());
+        let (in_game, is_closed, is_lost, has_left, last_sent) =
+            (false, false, false, false, Instant::now());
         let link = Link {
             socket,
             writer,
@@ -144,7 +175,9 @@ impl<'a> Wire<'a> {
 
     pub fn send_packet(&mut self, conn: ConnId, def: &PacketDef, payload: &[u8]) -> Result<()> {
         let (table, mut bytes) = (&self.protocol.tables[Side::Client], Vec::new());
-        self.link(conn).writer.write(table, def, payload, &mut bytes);
+        self.link(conn)
+            .writer
+            .write(table, def, payload, &mut bytes);
         self.send(conn, &bytes, &bytes)
     }
 
@@ -155,14 +188,20 @@ impl<'a> Wire<'a> {
             return Ok(());
         }
         let _ = link.socket.shutdown(Shutdown::Write);
-        self.decoder.close(conn, self.now_us(), Side::Client, Ending::Closed);
+        self.decoder
+            .close(conn, self.now_us(), Side::Client, Ending::Closed);
         self.wait(conn, moment, |_| false)?;
         let _ = self.link(conn).socket.shutdown(Shutdown::Both);
         Ok(())
     }
 
     /// Reads all connections until this one is ready or closed, or the time is up. Says whether it is ready.
-    pub fn wait(&mut self, conn: ConnId, patience: Duration, mut is_ready: impl FnMut(&Link) -> bool) -> Result<bool> {
+    pub fn wait(
+        &mut self,
+        conn: ConnId,
+        patience: Duration,
+        mut is_ready: impl FnMut(&Link) -> bool,
+    ) -> Result<bool> {
         let started = Instant::now();
         loop {
             let (link, left) = (self.link(conn), patience.saturating_sub(started.elapsed()));
@@ -174,7 +213,8 @@ impl<'a> Wire<'a> {
             match self.arrivals.recv_timeout(left.min(POLL)) {
                 Ok((conn, bytes)) if bytes.is_empty() => {
                     self.link(conn).is_closed = true;
-                    self.decoder.close(conn, self.now_us(), Side::Server, Ending::Closed);
+                    self.decoder
+                        .close(conn, self.now_us(), Side::Server, Ending::Closed);
                 }
                 Ok((conn, bytes)) => self.decoder.feed(conn, self.now_us(), Side::Server, &bytes),
                 Err(_) => {}
@@ -188,16 +228,24 @@ impl<'a> Wire<'a> {
     /// Does what a client does by itself, where the recording has run out of it.
     fn stay_alive(&mut self) -> Result<()> {
         let table = &self.protocol.tables[Side::Client];
-        let playing = self.links.iter().filter(|(_, link)| link.in_game && !link.is_closed && !link.has_left);
+        let playing = self
+            .links
+            .iter()
+            .filter(|(_, link)| link.in_game && !link.is_closed && !link.has_left);
         for conn in playing.map(|(&conn, _)| conn).collect::<Vec<_>>() {
-            if let Some((ping, _)) = self.link(conn).pings.pop_front_if(|(_, at)| at.elapsed() >= PING_REPLY_AFTER)
+            if let Some((ping, _)) = self
+                .link(conn)
+                .pings
+                .pop_front_if(|(_, at)| at.elapsed() >= PING_REPLY_AFTER)
                 && let Some(def) = table.iter().find(|def| echoes(def, &ping))
                 && let Some(Ok(reply)) = def.layout.as_ref().map(|layout| layout.encode(&ping))
             {
                 self.send_packet(conn, def, &reply)?;
             }
             if self.link(conn).last_sent.elapsed() >= KEEP_ALIVE_AFTER
-                && let Some(def) = table.iter().find(|def| def.role == Some(Role::Keepalive) && def.size.holds(0))
+                && let Some(def) = table
+                    .iter()
+                    .find(|def| def.role == Some(Role::Keepalive) && def.size.holds(0))
             {
                 self.send_packet(conn, def, &[])?;
             }
@@ -212,7 +260,10 @@ impl<'a> Wire<'a> {
         let mut kept = Vec::new();
         for line in str::from_utf8(&lines)?.lines() {
             let glance = Glance::parse(line)?;
-            let Some(link) = glance.conn.and_then(|conn| self.links.get_mut(&conn)).filter(|_| !glance.is_packet())
+            let Some(link) = glance
+                .conn
+                .and_then(|conn| self.links.get_mut(&conn))
+                .filter(|_| !glance.is_packet())
             else {
                 self.count(&glance);
                 kept.extend(line.bytes().chain([b'\n']));
@@ -229,7 +280,9 @@ impl<'a> Wire<'a> {
                 Body::Bytes(bytes) => link.is_lost |= bytes.from == Side::Server,
                 Body::Finding(it) => {
                     let lacks_size = matches!(it.code, Code::UnknownOpcode | Code::UnknownSizes);
-                    link.is_lost |= lacks_size && it.severity == Severity::Error && it.from == Some(Side::Server);
+                    link.is_lost |= lacks_size
+                        && it.severity == Severity::Error
+                        && it.from == Some(Side::Server);
                 }
                 _ => {}
             }
@@ -239,14 +292,18 @@ impl<'a> Wire<'a> {
     }
 
     fn count(&mut self, packet: &Glance) -> Option<()> {
-        let link = self.links.get_mut(&packet.conn?).filter(|_| packet.from == Some(Side::Server))?;
+        let link = self
+            .links
+            .get_mut(&packet.conn?)
+            .filter(|_| packet.from == Some(Side::Server))?;
         let def = self.protocol.packet(Side::Server, packet.opcode?)?;
         link.ticks += u64::from(is_tick(def, self.protocol));
         for answer in self.answers.in_packet(packet, def, link.own_index) {
             *link.received.entry(answer.kind).or_default() += 1;
         }
         let ping = packet.fields.filter(|_| def.role == Some(Role::Ping))?;
-        link.pings.push_back((serde_json::from_str(ping.get()).ok()?, Instant::now()));
+        link.pings
+            .push_back((serde_json::from_str(ping.get()).ok()?, Instant::now()));
         Some(())
     }
 
@@ -258,6 +315,13 @@ impl<'a> Wire<'a> {
 
 /// Whether a client's packet is the reply to a ping with these fields.
 pub fn echoes(def: &PacketDef, ping: &Value) -> bool {
-    let has = |name: &String| def.layout.as_ref().is_some_and(|layout| layout.slot(name).is_some());
-    def.role == Some(Role::Ping) && ping.as_object().is_some_and(|fields| !fields.is_empty() && fields.keys().all(has))
+    let has = |name: &String| {
+        def.layout
+            .as_ref()
+            .is_some_and(|layout| layout.slot(name).is_some())
+    };
+    def.role == Some(Role::Ping)
+        && ping
+            .as_object()
+            .is_some_and(|fields| !fields.is_empty() && fields.keys().all(has))
 }

@@ -62,9 +62,24 @@ impl App {
             redecode: options.redecode.map(Arc::new),
             export: options.export.map(Arc::new),
         };
-        let model = Model::open(&source.path, source.glossary.clone(), source.welcome.is_some())?;
+        let model = Model::open(
+            &source.path,
+            source.glossary.clone(),
+            source.welcome.is_some(),
+        )?;
         let (screens, tabs, dialog, filters, alerts, task, copied) = Default::default();
-        Ok(Self { model, screens, tabs, dialog, filters, alerts, source, task, copied, quit: false })
+        Ok(Self {
+            model,
+            screens,
+            tabs,
+            dialog,
+            filters,
+            alerts,
+            source,
+            task,
+            copied,
+            quit: false,
+        })
     }
 
     /// Does a few milliseconds of what there is to do, and says whether the screen may have changed.
@@ -76,10 +91,14 @@ impl App {
             }
             return Ok(changed);
         };
-        let made = thread.join().unwrap_or_else(|_| Err(anyhow!("that failed through a bug in runetap")));
+        let made = thread
+            .join()
+            .unwrap_or_else(|_| Err(anyhow!("that failed through a bug in runetap")));
         let done = made.and_then(|path| {
             let words = match task {
-                Task::Redecode => self.open(&path).map(|()| "Decoded again. B goes back. This is")?,
+                Task::Redecode => self
+                    .open(&path)
+                    .map(|()| "Decoded again. B goes back. This is")?,
                 Task::Export => "Exported to",
             };
             self.model.say(format!("{words} {}", path.display()));
@@ -106,7 +125,8 @@ impl App {
             Err(error) => return Err(error.context("the capture was written over")),
         }
         self.screens = Screens::default();
-        self.model.say("The capture was replaced. This is the new file.");
+        self.model
+            .say("The capture was replaced. This is the new file.");
         Ok(true)
     }
 
@@ -143,23 +163,44 @@ impl App {
     pub fn draw(&mut self, frame: &mut Frame) {
         let (area, buffer) = (frame.area(), frame.buffer_mut());
         if area.width < 40 || area.height < 12 {
-            return look::prose("runetap needs 40 columns and 12 lines. q quits.", area, buffer);
+            return look::prose(
+                "runetap needs 40 columns and 12 lines. q quits.",
+                area,
+                buffer,
+            );
         }
         let alerts = bars::alerts(&self.alerts, &self.model, area.width);
-        let heights = [Length(1), Length(alerts.len() as u16), Fill(1), Length(1), Length(1)];
+        let heights = [
+            Length(1),
+            Length(alerts.len() as u16),
+            Fill(1),
+            Length(1),
+            Length(1),
+        ];
         let [top, alert_area, body, status, hints] = Layout::vertical(heights).areas(area);
         self.tabs.draw(&self.model, top, buffer);
         look::put_all(alerts, alert_area, buffer);
         let screen = self.screens.get(self.tabs.current);
         match &self.source.welcome {
-            Some(welcome) if self.model.growing && self.model.digest.stats.connections.is_empty() => {
+            Some(welcome)
+                if self.model.growing && self.model.digest.stats.connections.is_empty() =>
+            {
                 panels::welcome::draw(welcome, body, buffer);
             }
             _ => screen.draw(&self.model, body, buffer),
         }
         bars::hints(screen.hints(&self.model), hints, buffer);
-        bars::status(&self.model, self.screens.hunt.banner(&self.model), body.union(status), buffer);
-        if let Some(cursor) = self.dialog.as_mut().and_then(|dialog| dialog.draw(area, buffer)) {
+        bars::status(
+            &self.model,
+            self.screens.hunt.banner(&self.model),
+            body.union(status),
+            buffer,
+        );
+        if let Some(cursor) = self
+            .dialog
+            .as_mut()
+            .and_then(|dialog| dialog.draw(area, buffer))
+        {
             frame.set_cursor_position(cursor);
         }
     }
@@ -171,7 +212,9 @@ impl App {
         if key.is_none() && input.is_none() && !event.is_paste() {
             return event.is_resize();
         }
-        self.quit |= key.is_some_and(|key| key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL);
+        self.quit |= key.is_some_and(|key| {
+            key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL
+        });
         self.model.message = None;
         let outcome = match (&mut self.dialog, input) {
             (Some(dialog), _) => match dialog.handle(event, &self.model, &self.filters) {
@@ -199,12 +242,17 @@ impl App {
             }
             Input::Char(key @ (' ' | 'i')) => {
                 let on_records = self.tabs.current == Tab::Records;
-                self.screens.hunt.press(&mut self.model, key == ' ', on_records)
+                self.screens
+                    .hunt
+                    .press(&mut self.model, key == ' ', on_records)
             }
             Input::Char('e') => Some(Request::Open(Dialog::Menu(Menu::of_exports(&self.model)))),
             Input::Char('R') => return self.redecode(),
             Input::Char('B') => return self.open(&self.source.path.clone()),
-            _ => self.screens.get(self.tabs.current).input(&mut self.model, input)?,
+            _ => self
+                .screens
+                .get(self.tabs.current)
+                .input(&mut self.model, input)?,
         };
         request.map_or(Ok(()), |request| self.grant(request))
     }
@@ -221,7 +269,8 @@ impl App {
             Request::Filter(text) => {
                 self.model.set_filter(&text)?;
                 self.filters.retain(|earlier| *earlier != text);
-                self.filters.extend(Some(text).filter(|text| !text.is_empty()));
+                self.filters
+                    .extend(Some(text).filter(|text| !text.is_empty()));
                 self.tabs.current = Tab::Records;
             }
         }
@@ -234,7 +283,10 @@ impl App {
             Reply::Cancel => {}
             Reply::Quit => self.quit = true,
             Reply::Chosen(Choice::Copy(text)) => {
-                model.say(format!("Sent {} characters to the terminal's clipboard.", text.chars().count()));
+                model.say(format!(
+                    "Sent {} characters to the terminal's clipboard.",
+                    text.chars().count()
+                ));
                 self.copied = Some(text);
             }
             Reply::Chosen(Choice::Export(selection)) => self.export(selection)?,
@@ -255,18 +307,35 @@ impl App {
 
     fn redecode(&mut self) -> Result<()> {
         let missing = "this traffic cannot be decoded again from here. `runetap import` can do it";
-        let (redecode, path) = (self.source.redecode.clone().context(missing)?, self.source.path.clone());
+        let (redecode, path) = (
+            self.source.redecode.clone().context(missing)?,
+            self.source.path.clone(),
+        );
         self.start(Task::Redecode, "Decoding again…", move || redecode(&path))
     }
 
     fn export(&mut self, selection: Selection) -> Result<()> {
-        let export = self.source.export.clone().context("run `runetap export` to export this capture")?;
+        let export = self
+            .source
+            .export
+            .clone()
+            .context("run `runetap export` to export this capture")?;
         let capture = self.model.digest.index.capture().clone();
-        self.start(Task::Export, "Exporting…", move || export(&capture, selection))
+        self.start(Task::Export, "Exporting…", move || {
+            export(&capture, selection)
+        })
     }
 
-    fn start(&mut self, task: Task, words: &str, run: impl FnOnce() -> Result<PathBuf> + Send + 'static) -> Result<()> {
-        anyhow::ensure!(self.task.is_none(), "the last export or decoding is still running");
+    fn start(
+        &mut self,
+        task: Task,
+        words: &str,
+        run: impl FnOnce() -> Result<PathBuf> + Send + 'static,
+    ) -> Result<()> {
+        anyhow::ensure!(
+            self.task.is_none(),
+            "the last export or decoding is still running"
+        );
         self.task = Some((task, thread::spawn(run)));
         self.model.say(words);
         Ok(())
@@ -280,7 +349,11 @@ impl App {
         }
         let mut glossary = self.source.glossary.clone();
         glossary.notebook = old.digest.glossary.notebook.clone();
-        let mut model = Model::open(path, glossary, self.source.welcome.is_some() && path == self.source.path)?;
+        let mut model = Model::open(
+            path,
+            glossary,
+            self.source.welcome.is_some() && path == self.source.path,
+        )?;
         model.listing.set_filter(old.listing.filter().cloned());
         if let Some(row) = old.selected().filter(|_| !model.growing) {
             model.listing.select(row);

@@ -35,27 +35,56 @@ impl Tabs {
     }
 
     pub fn draw(&mut self, model: &Model, mut area: Rect, buffer: &mut Buffer) {
-        let worst = model.digest.stats.severities.iter().next().filter(|(worst, _)| **worst != Severity::Info);
+        let worst = model
+            .digest
+            .stats
+            .severities
+            .iter()
+            .next()
+            .filter(|(worst, _)| **worst != Severity::Info);
         for (at, tab) in Tab::ALL.into_iter().enumerate() {
-            let mut line = Line::from(vec![Span::styled(format!(" {} ", at + 1), ACCENT), format!("{tab:?} ").into()]);
+            let mut line = Line::from(vec![
+                Span::styled(format!(" {} ", at + 1), ACCENT),
+                format!("{tab:?} ").into(),
+            ]);
             if let (Tab::Findings, Some((&severity, &number))) = (tab, worst) {
                 line.push_span(Span::styled(
                     format!("({}) ", count(number, severity.as_str())),
                     look::of_severity(severity),
                 ));
             }
-            self.areas[at] = Rect { width: area.width.min(line.width() as u16), ..area };
+            self.areas[at] = Rect {
+                width: area.width.min(line.width() as u16),
+                ..area
+            };
             line.render(self.areas[at], buffer);
             if tab == self.current {
                 buffer.set_style(self.areas[at], look::SELECTED.bold());
             }
-            area = Rect { x: self.areas[at].right(), width: area.width - self.areas[at].width, ..area };
+            area = Rect {
+                x: self.areas[at].right(),
+                width: area.width - self.areas[at].width,
+                ..area
+            };
         }
-        let file = model.digest.index.capture().path().file_name().unwrap_or_default().to_string_lossy();
+        let file = model
+            .digest
+            .index
+            .capture()
+            .path()
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         let live = Span::styled(if model.growing { "● live " } else { "" }, look::CHANGED);
         let room = usize::from(area.width).saturating_sub(live.width() + 2);
-        let file = if room < 8 { String::new() } else { look::cut(&printable(&file), room) + " " };
-        Line::from(vec![Span::styled(file, FAINT), live]).right_aligned().render(area, buffer);
+        let file = if room < 8 {
+            String::new()
+        } else {
+            look::cut(&printable(&file), room) + " "
+        };
+        Line::from(vec![Span::styled(file, FAINT), live])
+            .right_aligned()
+            .render(area, buffer);
     }
 }
 
@@ -66,25 +95,45 @@ pub fn alerts(alerts: &[String], model: &Model, width: u16) -> Vec<Line<'static>
         .index
         .first_damaged()
         .map(|line| format!("Line {line} of the capture is damaged, and is left out."));
-    let keeps_unknown = model.digest.index.capture().header().keep_unknown.then(|| KEEPS_UNKNOWN.to_owned());
+    let keeps_unknown = model
+        .digest
+        .index
+        .capture()
+        .header()
+        .keep_unknown
+        .then(|| KEEPS_UNKNOWN.to_owned());
     let all = alerts.iter().rev().chain(&damaged).chain(&keeps_unknown);
     let lines = all.flat_map(|alert| wrap(&format!("! {}", printable(alert)), width));
-    lines.take(MAX_ALERT_LINES).map(|line| Line::styled(line, look::ERROR)).collect()
+    lines
+        .take(MAX_ALERT_LINES)
+        .map(|line| Line::styled(line, look::ERROR))
+        .collect()
 }
 
 /// The last line of the area, or more of it for a long message.
 pub fn status(model: &Model, banner: Option<String>, area: Rect, buffer: &mut Buffer) {
     let lines: Vec<_> = match (&model.message, banner) {
         (Some(message), _) => {
-            let (lead, style) = if message.is_error { ("error: ", look::ERROR) } else { ("", look::STRONG) };
+            let (lead, style) = if message.is_error {
+                ("error: ", look::ERROR)
+            } else {
+                ("", look::STRONG)
+            };
             let text = format!("{lead}{}", message.text);
-            text.lines().flat_map(|line| wrap(line, area.width)).map(|line| Line::styled(line, style)).collect()
+            text.lines()
+                .flat_map(|line| wrap(line, area.width))
+                .map(|line| Line::styled(line, style))
+                .collect()
         }
         (None, Some(banner)) => vec![Line::styled(format!(" {banner}"), look::CHANGED)],
         (None, None) => vec![summary(model)],
     };
     let height = area.height.min(lines.len() as u16);
-    let area = Rect { y: area.bottom() - height, height, ..area };
+    let area = Rect {
+        y: area.bottom() - height,
+        height,
+        ..area
+    };
     Clear.render(area, buffer);
     look::put_all(lines, area, buffer);
 }
@@ -92,8 +141,16 @@ pub fn status(model: &Model, banner: Option<String>, area: Rect, buffer: &mut Bu
 fn summary(model: &Model) -> Line<'static> {
     let (index, listing) = (&model.digest.index, &model.listing);
     let mut line = Line::from(" ");
-    line.extend(model.progress().map(|progress| Span::styled(format!("{progress} · "), look::WARNING)));
-    line.extend(listing.filter().map(|_| Span::raw(format!("{} of ", listing.len(index)))));
+    line.extend(
+        model
+            .progress()
+            .map(|progress| Span::styled(format!("{progress} · "), look::WARNING)),
+    );
+    line.extend(
+        listing
+            .filter()
+            .map(|_| Span::raw(format!("{} of ", listing.len(index)))),
+    );
     line.push_span(count(index.rows(), "record"));
     line.extend(model.growing.then_some(Span::raw(if listing.following {
         " · following"
@@ -101,16 +158,24 @@ fn summary(model: &Model) -> Line<'static> {
         " · paused, G follows"
     })));
     if let Some(filter) = listing.filter() {
-        line.extend([" · ".into(), Span::styled(printable(filter.text()).into_owned(), ACCENT)]);
+        line.extend([
+            " · ".into(),
+            Span::styled(printable(filter.text()).into_owned(), ACCENT),
+        ]);
     }
     line
 }
 
 /// As many as fit, and always the way to the rest.
 pub fn hints(hints: Hints, area: Rect, buffer: &mut Buffer) {
-    let spans =
-        |&(key, what): &(&'static str, &str)| [Span::styled(format!(" {key}"), ACCENT), Span::raw(format!(" {what} "))];
-    let always = Line::from_iter([("?", "help"), ("q", "quit")].iter().flat_map(spans)).right_aligned();
+    let spans = |&(key, what): &(&'static str, &str)| {
+        [
+            Span::styled(format!(" {key}"), ACCENT),
+            Span::raw(format!(" {what} ")),
+        ]
+    };
+    let always =
+        Line::from_iter([("?", "help"), ("q", "quit")].iter().flat_map(spans)).right_aligned();
     let mut room = usize::from(area.width).checked_sub(always.width());
     let fitting = hints.iter().map(spans).take_while(|[key, what]| {
         room = room.and_then(|room| room.checked_sub(key.width() + what.width()));

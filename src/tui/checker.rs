@@ -27,8 +27,16 @@ impl Checker {
     /// Starts a check, unless nothing has happened that could change its outcome.
     pub fn start(&mut self, digest: &Digest) {
         let (stats, capture) = (&digest.stats, digest.index.capture().clone());
-        let closed = stats.connections.values().filter(|connection| connection.closed).count();
-        let basis = Some((stats.severities.values().sum(), stats.connections.len(), closed));
+        let closed = stats
+            .connections
+            .values()
+            .filter(|connection| connection.closed)
+            .count();
+        let basis = Some((
+            stats.severities.values().sum(),
+            stats.connections.len(),
+            closed,
+        ));
         if self.running.is_none() && self.basis != basis {
             self.basis = basis;
             self.running = Some(thread::spawn(move || check(&capture).ok()));
@@ -37,7 +45,9 @@ impl Checker {
 
     /// Takes the outcome of a check that has ended, and says whether there was one.
     pub fn collect(&mut self) -> bool {
-        let Some(thread) = self.running.take_if(|thread| thread.is_finished()) else { return false };
+        let Some(thread) = self.running.take_if(|thread| thread.is_finished()) else {
+            return false;
+        };
         self.checked = thread.join().ok().flatten();
         true
     }

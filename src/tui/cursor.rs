@@ -52,7 +52,11 @@ impl Cursor {
         if self.at + height < self.top || self.at > self.top + 2 * height {
             self.top = self.at.saturating_sub(height / 2);
         }
-        self.top = self.top.max((self.at + 1).saturating_sub(height)).min(self.at).min(len.saturating_sub(height));
+        self.top = self
+            .top
+            .max((self.at + 1).saturating_sub(height))
+            .min(self.at)
+            .min(len.saturating_sub(height));
         self.top..len.min(self.top + height)
     }
 
@@ -69,7 +73,14 @@ impl Cursor {
             look::put(&line(index), look::indented(row), buffer);
             if index == self.at {
                 look::put(&Line::raw("▸"), row, buffer);
-                buffer.set_style(row, if focused { look::SELECTED } else { Style::new().bold() });
+                buffer.set_style(
+                    row,
+                    if focused {
+                        look::SELECTED
+                    } else {
+                        Style::new().bold()
+                    },
+                );
             }
         }
     }

@@ -61,6 +61,10 @@ impl Input {
 
     /// Where the mouse is, if this comes from it.
     pub fn position(self) -> Option<Position> {
-        if let Self::Click(at) | Self::Wheel(at, _) = self { Some(at) } else { None }
+        if let Self::Click(at) | Self::Wheel(at, _) = self {
+            Some(at)
+        } else {
+            None
+        }
     }
 }

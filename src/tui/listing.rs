@@ -37,8 +37,10 @@ impl Wanted {
         Glance::parse(line).is_ok_and(|record| match self {
             Self::Match(filter) => filter.matches(&record),
             Self::Text(search) => {
-                let has_it = |text: String| text.to_lowercase().contains(&search.text().to_lowercase());
-                search.matches(&record) || summary(&record, glossary).is_ok_and(|summary| has_it(summary.text))
+                let has_it =
+                    |text: String| text.to_lowercase().contains(&search.text().to_lowercase());
+                search.matches(&record)
+                    || summary(&record, glossary).is_ok_and(|summary| has_it(summary.text))
             }
         })
     }
@@ -55,7 +57,15 @@ struct Search {
 impl Listing {
     pub fn new(index: &Index, following: bool) -> Result<Self> {
         let lines = index.capture().lines()?;
-        Ok(Self { lines, filter: None, matches: Vec::new(), tested: 0, anchor: 0, following, search: None })
+        Ok(Self {
+            lines,
+            filter: None,
+            matches: Vec::new(),
+            tested: 0,
+            anchor: 0,
+            following,
+            search: None,
+        })
     }
 
     pub fn filter(&self) -> Option<&Filter> {
@@ -68,11 +78,19 @@ impl Listing {
     }
 
     pub fn len(&self, index: &Index) -> usize {
-        if self.filter.is_some() { self.matches.len() } else { index.rows() as usize }
+        if self.filter.is_some() {
+            self.matches.len()
+        } else {
+            index.rows() as usize
+        }
     }
 
     pub fn row(&self, place: usize) -> Row {
-        if self.filter.is_some() { self.matches[place] } else { place as Row }
+        if self.filter.is_some() {
+            self.matches[place]
+        } else {
+            place as Row
+        }
     }
 
     /// The selected record's place in the list.
@@ -80,7 +98,10 @@ impl Listing {
         let last = self.len(index).checked_sub(1)?;
         Some(match self.filter {
             _ if self.following => last,
-            Some(_) => self.matches.partition_point(|&row| row < self.anchor).min(last),
+            Some(_) => self
+                .matches
+                .partition_point(|&row| row < self.anchor)
+                .min(last),
             None => (self.anchor as usize).min(last),
         })
     }
@@ -95,10 +116,21 @@ impl Listing {
 
     /// Looks for the nearest match after or before the selected record, and goes on from the other end.
     pub fn search(&mut self, index: &Index, wanted: Wanted, forward: bool, if_none: String) {
-        let from = self.selected(index).map_or(0, |row| row + Row::from(forward));
+        let from = self
+            .selected(index)
+            .map_or(0, |row| row + Row::from(forward));
         let (before, after) = (0..from, from..index.rows());
-        let parts = if forward { vec![before, after] } else { vec![after, before] };
-        self.search = Some(Search { wanted, forward, parts, if_none });
+        let parts = if forward {
+            vec![before, after]
+        } else {
+            vec![after, before]
+        };
+        self.search = Some(Search {
+            wanted,
+            forward,
+            parts,
+            if_none,
+        });
     }
 
     pub fn is_searching(&self) -> bool {
@@ -117,24 +149,35 @@ impl Listing {
             let rows = self.tested..index.rows().min(self.tested + BATCH);
             self.tested = rows.end;
             index.each_line(&mut self.lines, rows, |row, line| {
-                self.matches.extend(filter.matches_line(line).then_some(row))
+                self.matches
+                    .extend(filter.matches_line(line).then_some(row))
             })?;
             return Ok(None);
         }
-        let Some(search) = &mut self.search else { return Ok(None) };
-        let Some(part) = search.parts.pop() else { return Ok(self.search.take().map(|search| search.if_none)) };
+        let Some(search) = &mut self.search else {
+            return Ok(None);
+        };
+        let Some(part) = search.parts.pop() else {
+            return Ok(self.search.take().map(|search| search.if_none));
+        };
         let size = (part.end - part.start).min(BATCH / 4);
         let (batch, rest) = match search.forward {
             true => (part.start..part.start + size, part.start + size..part.end),
             false => (part.end - size..part.end, part.start..part.end - size),
         };
-        search.parts.extend(Some(rest).filter(|rest| !rest.is_empty()));
+        search
+            .parts
+            .extend(Some(rest).filter(|rest| !rest.is_empty()));
         let mut found = Vec::new();
         index.each_line(&mut self.lines, batch, |row, line| {
             let is_listed = || self.filter.is_none() || self.matches.binary_search(&row).is_ok();
             found.extend((is_listed() && search.wanted.is_in(line, glossary)).then_some(row));
         })?;
-        if let Some(&row) = if search.forward { found.first() } else { found.last() } {
+        if let Some(&row) = if search.forward {
+            found.first()
+        } else {
+            found.last()
+        } {
             self.select(row);
         }
         Ok(None)

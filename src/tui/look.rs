@@ -19,14 +19,20 @@ pub const ACCENT: Style = STRONG.fg(Color::Cyan);
 pub const CHANGED: Style = STRONG.fg(Color::Green);
 pub const WARNING: Style = STRONG.fg(Color::Yellow);
 pub const ERROR: Style = STRONG.fg(Color::Red);
-pub const SELECTED: Style =
-    Style::new().fg(Color::Reset).add_modifier(Modifier::REVERSED).remove_modifier(Modifier::DIM);
+pub const SELECTED: Style = Style::new()
+    .fg(Color::Reset)
+    .add_modifier(Modifier::REVERSED)
+    .remove_modifier(Modifier::DIM);
 
 /// From this many columns on, panels stand side by side.
 pub const WIDE: u16 = 130;
 
 pub fn of_side(side: Side) -> Style {
-    Style::new().fg(if side == Side::Client { Color::Magenta } else { Color::Cyan })
+    Style::new().fg(if side == Side::Client {
+        Color::Magenta
+    } else {
+        Color::Cyan
+    })
 }
 
 pub fn of_severity(severity: Severity) -> Style {
@@ -39,15 +45,25 @@ pub fn of_severity(severity: Severity) -> Style {
 
 /// Draws a frame with a title above and a footnote below, and gives the room inside.
 pub fn frame(title: &str, footnote: &str, focused: bool, area: Rect, buffer: &mut Buffer) -> Rect {
-    let (border, style) =
-        if focused { (BorderType::Thick, Style::new().fg(Color::Cyan)) } else { (BorderType::Rounded, FAINT) };
+    let (border, style) = if focused {
+        (BorderType::Thick, Style::new().fg(Color::Cyan))
+    } else {
+        (BorderType::Rounded, FAINT)
+    };
     let padded = |text: &str| match text {
         "" => String::new(),
         _ => format!(" {} ", cut(text, usize::from(area.width).saturating_sub(4))),
     };
-    let title = Span::styled(padded(title), if focused { ACCENT } else { STRONG.not_dim() });
+    let title = Span::styled(
+        padded(title),
+        if focused { ACCENT } else { STRONG.not_dim() },
+    );
     let footnote = Line::styled(padded(footnote), PLAIN.fg(Color::Reset).not_dim()).right_aligned();
-    let block = Block::bordered().border_type(border).border_style(style).title(title).title_bottom(footnote);
+    let block = Block::bordered()
+        .border_type(border)
+        .border_style(style)
+        .title(title)
+        .title_bottom(footnote);
     let inner = block.inner(area);
     block.render(area, buffer);
     inner
@@ -62,29 +78,49 @@ pub fn put(line: &Line, area: Rect, buffer: &mut Buffer) {
 }
 
 pub fn put_all<'a>(lines: impl IntoIterator<Item = Line<'a>>, area: Rect, buffer: &mut Buffer) {
-    lines.into_iter().zip(area.rows()).for_each(|(line, row)| put(&line, row, buffer));
+    lines
+        .into_iter()
+        .zip(area.rows())
+        .for_each(|(line, row)| put(&line, row, buffer));
 }
 
 /// Text that wraps, with a margin at each side.
 pub fn prose<'a>(text: impl Into<Text<'a>>, area: Rect, buffer: &mut Buffer) {
-    Paragraph::new(text).wrap(Wrap { trim: false }).render(area.inner(Margin::new(1, 0)), buffer);
+    Paragraph::new(text)
+        .wrap(Wrap { trim: false })
+        .render(area.inner(Margin::new(1, 0)), buffer);
 }
 
 pub fn indented(area: Rect) -> Rect {
-    Rect { x: area.x + area.width.min(1), width: area.width.saturating_sub(1), ..area }
+    Rect {
+        x: area.x + area.width.min(1),
+        width: area.width.saturating_sub(1),
+        ..area
+    }
 }
 
 /// Puts column titles on the first line, and gives the lines below.
 pub fn under_titles(titles: &str, area: Rect, buffer: &mut Buffer) -> Rect {
-    put_all([Line::styled(titles.trim_end(), FAINT)], indented(area), buffer);
-    Rect { y: area.y + area.height.min(1), height: area.height.saturating_sub(1), ..area }
+    put_all(
+        [Line::styled(titles.trim_end(), FAINT)],
+        indented(area),
+        buffer,
+    );
+    Rect {
+        y: area.y + area.height.min(1),
+        height: area.height.saturating_sub(1),
+        ..area
+    }
 }
 
 pub fn cut(text: &str, width: usize) -> String {
     if text.chars().nth(width).is_none() {
         return text.to_owned();
     }
-    text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+    text.chars()
+        .take(width.saturating_sub(1))
+        .chain(['…'])
+        .collect()
 }
 
 /// Cut or padded to the width.

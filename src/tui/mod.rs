@@ -75,6 +75,9 @@ pub fn run(mut options: Options) -> Result<()> {
         // Reading every config takes a while, so start before a panel asks for one.
         std::thread::spawn(move || catalog.multis().len());
     }
-    let notices = options.live.as_mut().map(|live| std::mem::replace(&mut live.notices, std::sync::mpsc::channel().1));
+    let notices = options
+        .live
+        .as_mut()
+        .map(|live| std::mem::replace(&mut live.notices, std::sync::mpsc::channel().1));
     terminal::run(App::new(options, Notebook::of_user()?)?, notices)
 }

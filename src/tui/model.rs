@@ -64,12 +64,21 @@ impl Model {
     }
 
     pub fn say(&mut self, text: impl AsRef<str>) {
-        self.message = Some(Message { text: printable(text.as_ref()).into(), is_error: false });
+        self.message = Some(Message {
+            text: printable(text.as_ref()).into(),
+            is_error: false,
+        });
     }
 
     pub fn complain(&mut self, error: &anyhow::Error) {
-        let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
-        self.message = Some(Message { text: lines.join("\n"), is_error: true });
+        let lines: Vec<_> = format!("{error:#}")
+            .lines()
+            .map(|line| printable(line).into_owned())
+            .collect();
+        self.message = Some(Message {
+            text: lines.join("\n"),
+            is_error: true,
+        });
     }
 
     pub fn is_busy(&self) -> bool {
@@ -91,7 +100,11 @@ impl Model {
 
     /// Reads, filters and searches for a moment, and says whether that changed anything.
     pub fn work(&mut self) -> Result<bool> {
-        let (deadline, was_busy, rows) = (Instant::now() + SLICE, self.is_busy(), self.digest.index.rows());
+        let (deadline, was_busy, rows) = (
+            Instant::now() + SLICE,
+            self.is_busy(),
+            self.digest.index.rows(),
+        );
         self.caught_up = false;
         while self.is_busy() && Instant::now() < deadline {
             if !self.caught_up {
@@ -102,7 +115,10 @@ impl Model {
             {
                 self.take_over();
             }
-            if let Some(failure) = self.listing.work(&self.digest.index, &self.digest.glossary)? {
+            if let Some(failure) = self
+                .listing
+                .work(&self.digest.index, &self.digest.glossary)?
+            {
                 self.say(failure);
             }
         }
@@ -128,18 +144,23 @@ impl Model {
     }
 
     fn take_over(&mut self) {
-        let Some(mut successor) = self.successor.take() else { return };
+        let Some(mut successor) = self.successor.take() else {
+            return;
+        };
         let selected = self.selected_seq().filter(|_| !self.listing.following);
         successor.glossary.notebook = self.digest.glossary.notebook.clone();
         (self.digest, self.caught_up) = (successor, false);
         self.filter_again();
         if let Some(seq) = selected {
-            self.listing.select(self.digest.index.rows_through(seq).saturating_sub(1));
+            self.listing
+                .select(self.digest.index.rows_through(seq).saturating_sub(1));
         }
     }
 
     fn filter_again(&mut self) {
-        let again = |old: &Filter| Filter::parse(old.text(), &self.digest.glossary).unwrap_or_else(|_| old.clone());
+        let again = |old: &Filter| {
+            Filter::parse(old.text(), &self.digest.glossary).unwrap_or_else(|_| old.clone())
+        };
         self.listing.set_filter(self.listing.filter().map(again));
         self.version += 1;
     }
@@ -155,8 +176,13 @@ impl Model {
 
     /// The digest samples only some packets for the names of fields, and a filter must know those on the screen.
     pub fn learn_selected_words(&mut self) {
-        let line = self.selected().and_then(|row| self.digest.index.line(row).ok()).unwrap_or_default();
-        Glance::parse(&line).iter().for_each(|record| self.digest.glossary.learn_words(record));
+        let line = self
+            .selected()
+            .and_then(|row| self.digest.index.line(row).ok())
+            .unwrap_or_default();
+        Glance::parse(&line)
+            .iter()
+            .for_each(|record| self.digest.glossary.learn_words(record));
     }
 
     pub fn filter_text(&self) -> &str {
@@ -173,12 +199,20 @@ impl Model {
 
     /// The end of the rows that have happened at the selected record.
     pub fn moment(&self) -> Row {
-        self.selected().filter(|_| !self.listing.following).map_or(self.digest.index.rows(), |row| row + 1)
+        self.selected()
+            .filter(|_| !self.listing.following)
+            .map_or(self.digest.index.rows(), |row| row + 1)
     }
 
     /// Selects a record, and drops a filter that hides it.
     pub fn reveal(&mut self, row: Row) {
-        let hides = |filter: &Filter| !self.digest.index.line(row).is_ok_and(|line| filter.matches_line(&line));
+        let hides = |filter: &Filter| {
+            !self
+                .digest
+                .index
+                .line(row)
+                .is_ok_and(|line| filter.matches_line(&line))
+        };
         if self.listing.filter().is_some_and(hides) {
             self.listing.set_filter(None);
             self.say("The filter hid this record, so it is off. Press f, then ↑, to get it back.");
@@ -199,14 +233,24 @@ impl Model {
     /// The name of the player whose variables are shown, with the number if there are several.
     pub fn player_name(&self) -> Option<String> {
         let id = self.digest.player_or_last(self.player);
-        let name = printable(&self.digest.glossary.context.players().get(&id)?.username).into_owned();
+        let name =
+            printable(&self.digest.glossary.context.players().get(&id)?.username).into_owned();
         let several = self.digest.players().nth(1).is_some();
-        Some(if several { format!("{name} (player {id})") } else { name }).filter(|name| !name.is_empty())
+        Some(if several {
+            format!("{name} (player {id})")
+        } else {
+            name
+        })
+        .filter(|name| !name.is_empty())
     }
 
     pub fn next_player(&mut self) {
         let current = self.digest.player_or_last(self.player);
-        let next = self.digest.players().find(|&id| id > current).or(self.digest.players().next());
+        let next = self
+            .digest
+            .players()
+            .find(|&id| id > current)
+            .or(self.digest.players().next());
         match next {
             Some(next) if next != current => self.player = Some(next),
             _ => self.say("The capture holds no other player's variables."),

@@ -9,7 +9,9 @@ use std::{panic, thread};
 use anyhow::{Context, Result, ensure};
 use base64ct::{Base64, Encoding};
 use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
-use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use crossterm::terminal::{
+    EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
+};
 use crossterm::{cursor, execute};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
@@ -27,7 +29,10 @@ enum Wake {
 }
 
 pub fn run(mut app: App, notices: Option<Receiver<Notice>>) -> Result<()> {
-    ensure!(io::stdout().is_terminal(), "the TUI needs a terminal. `runetap show` prints a capture as text");
+    ensure!(
+        io::stdout().is_terminal(),
+        "the TUI needs a terminal. `runetap show` prints a capture as text"
+    );
     let (sender, wakes) = mpsc::sync_channel(256);
     match notices {
         Some(notices) => forward_notices(notices, sender.clone()),
@@ -35,7 +40,10 @@ pub fn run(mut app: App, notices: Option<Receiver<Notice>>) -> Result<()> {
     }
     let _taken = Takeover::begin()?;
     forward_events(sender);
-    let mut terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout())))?;
+    let mut terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(
+        64 << 10,
+        io::stdout(),
+    )))?;
     let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let (mut next_frame, mut changed) = (Instant::now(), true);
     loop {
@@ -43,7 +51,12 @@ pub fn run(mut app: App, notices: Option<Receiver<Notice>>) -> Result<()> {
         if changed && Instant::now() >= next_frame {
             terminal.draw(|frame| {
                 app.draw(frame);
-                frame.buffer_mut().content.iter_mut().filter(|_| no_color).for_each(|cell| cell.fg = Color::Reset);
+                frame
+                    .buffer_mut()
+                    .content
+                    .iter_mut()
+                    .filter(|_| no_color)
+                    .for_each(|cell| cell.fg = Color::Reset);
             })?;
             (next_frame, changed) = (Instant::now() + FRAME, false);
         }
@@ -65,7 +78,11 @@ pub fn run(mut app: App, notices: Option<Receiver<Notice>>) -> Result<()> {
         }
         if let Some(text) = app.take_copied() {
             // OSC 52, which also reaches the clipboard through SSH.
-            write!(terminal.backend_mut(), "\x1b]52;c;{}\x07", Base64::encode_string(text.as_bytes()))?;
+            write!(
+                terminal.backend_mut(),
+                "\x1b]52;c;{}\x07",
+                Base64::encode_string(text.as_bytes())
+            )?;
         }
     }
 }
@@ -87,7 +104,10 @@ fn forward_notices(notices: Receiver<Notice>, sender: SyncSender<Wake>) {
     thread::spawn(move || {
         for notice in notices {
             let is_gone = match notice {
-                Notice::Grew => matches!(sender.try_send(Wake::Notice(notice)), Err(TrySendError::Disconnected(_))),
+                Notice::Grew => matches!(
+                    sender.try_send(Wake::Notice(notice)),
+                    Err(TrySendError::Disconnected(_))
+                ),
                 _ => sender.send(Wake::Notice(notice)).is_err(),
             };
             if is_gone {
@@ -98,7 +118,9 @@ fn forward_notices(notices: Receiver<Notice>, sender: SyncSender<Wake>) {
 }
 
 fn forward_signals(sender: SyncSender<Wake>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let signal = runtime.block_on(async { crate::os::stop_signal() })?;
     thread::spawn(move || {
         runtime.block_on(signal);
@@ -109,7 +131,10 @@ fn forward_signals(sender: SyncSender<Wake>) -> Result<()> {
 
 /// What to say of a panic. Its own message may quote bytes from the wire, secrets among them.
 pub fn bug_report(panic: &panic::PanicHookInfo) -> String {
-    let place = panic.location().map(ToString::to_string).unwrap_or_default();
+    let place = panic
+        .location()
+        .map(ToString::to_string)
+        .unwrap_or_default();
     format!("runetap has a bug at {place}. Please report it.")
 }
 
@@ -140,7 +165,11 @@ impl Takeover {
         hold_back_panics();
         let taken = Self;
         enable_raw_mode()?;
-        execute!(io::stdout(), EnterAlternateScreen, event::EnableMouseCapture)?;
+        execute!(
+            io::stdout(),
+            EnterAlternateScreen,
+            event::EnableMouseCapture
+        )?;
         // The old Windows console has no bracketed paste, and does without.
         let _ = execute!(io::stdout(), EnableBracketedPaste);
         Ok(taken)
@@ -154,11 +183,19 @@ impl Drop for Takeover {
 }
 
 fn restore() {
-    let Some(held) = held_back().take() else { return };
+    let Some(held) = held_back().take() else {
+        return;
+    };
     let _ = execute!(io::stdout(), DisableBracketedPaste);
-    let _ = execute!(io::stdout(), event::DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
+    let _ = execute!(
+        io::stdout(),
+        event::DisableMouseCapture,
+        LeaveAlternateScreen,
+        cursor::Show
+    );
     let _ = disable_raw_mode();
-    held.iter().for_each(|panic| drop(writeln!(io::stderr(), "{panic}")));
+    held.iter()
+        .for_each(|panic| drop(writeln!(io::stderr(), "{panic}")));
 }
 
 #[cfg(test)]
@@ -172,6 +209,9 @@ mod tests {
         thread::spawn(|| panic!("hunter2")).join().unwrap_err();
         panic::set_hook(usual);
         let reports = held_back().take().unwrap();
-        assert!(reports[0].contains("terminal.rs") && !reports[0].contains("hunter2"), "{reports:?}");
+        assert!(
+            reports[0].contains("terminal.rs") && !reports[0].contains("hunter2"),
+            "{reports:?}"
+        );
     }
 }

@@ -16,7 +16,9 @@ impl Varbits {
         let reindex = !more.varbits.is_empty();
         self.definitions.merge(more);
         if reindex {
-            self.definitions.varbits.retain(|varbit| varbit.lsb <= varbit.msb && varbit.msb < 64);
+            self.definitions
+                .varbits
+                .retain(|varbit| varbit.lsb <= varbit.msb && varbit.msb < 64);
             self.by_varp.clear();
             self.definitions
                 .varbits
@@ -68,7 +70,12 @@ impl Varbits {
 #[inline]
 fn by_id<T>(sorted: &[T], id: u32, id_of: impl Fn(&T) -> u32) -> Option<&T> {
     let direct = sorted.get(id as usize).filter(|item| id_of(item) == id);
-    direct.or_else(|| sorted.binary_search_by_key(&id, id_of).ok().map(|at| &sorted[at]))
+    direct.or_else(|| {
+        sorted
+            .binary_search_by_key(&id, id_of)
+            .ok()
+            .map(|at| &sorted[at])
+    })
 }
 
 #[inline]
@@ -80,12 +87,20 @@ fn mask(varbit: &Varbit) -> i64 {
 #[inline]
 pub fn extract(varbit: &Varbit, varp: i64) -> i64 {
     let value = varp >> varbit.lsb & mask(varbit);
-    if varbit.msb - varbit.lsb == 31 { (value as i32).into() } else { value }
+    if varbit.msb - varbit.lsb == 31 {
+        (value as i32).into()
+    } else {
+        value
+    }
 }
 
 /// The varp with the varbit set.
 pub fn insert(varbit: &Varbit, varp: i64, value: i64) -> i64 {
-    let value = if Varbits::fits(varbit, value) { value } else { 0 };
+    let value = if Varbits::fits(varbit, value) {
+        value
+    } else {
+        0
+    };
     let new = varp & !(mask(varbit) << varbit.lsb) | value << varbit.lsb;
     let is_32_bit = varbit.msb < 32 && i32::try_from(varp).is_ok();
     if is_32_bit { (new as i32).into() } else { new }

@@ -12,8 +12,15 @@ pub fn host_and_port(text: &str) -> Result<(&str, u16)> {
         Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),
         _ => (text, None),
     };
-    let port = port
-        .map_or(Ok(GAME_PORT), str::parse)
-        .map_err(|_| anyhow!("`{text}` is not an address. Write HOST:PORT, as in 127.0.0.1:43594"))?;
-    Ok((if host.is_empty() { "127.0.0.1" } else { host.trim_matches(['[', ']']) }, port))
+    let port = port.map_or(Ok(GAME_PORT), str::parse).map_err(|_| {
+        anyhow!("`{text}` is not an address. Write HOST:PORT, as in 127.0.0.1:43594")
+    })?;
+    Ok((
+        if host.is_empty() {
+            "127.0.0.1"
+        } else {
+            host.trim_matches(['[', ']'])
+        },
+        port,
+    ))
 }

@@ -4,8 +4,15 @@ const ALPHABET: &[u8; 37] = b"_abcdefghijklmnopqrstuvwxyz0123456789";
 
 /// Case is lost, and anything but a letter or digit becomes `_`.
 pub fn encode(name: &str) -> u64 {
-    let digit = |c: char| ALPHABET.iter().position(|&letter| char::from(letter) == c.to_ascii_lowercase());
-    let mut packed = name.chars().take(12).fold(0, |packed, c| packed * 37 + digit(c).unwrap_or(0) as u64);
+    let digit = |c: char| {
+        ALPHABET
+            .iter()
+            .position(|&letter| char::from(letter) == c.to_ascii_lowercase())
+    };
+    let mut packed = name
+        .chars()
+        .take(12)
+        .fold(0, |packed, c| packed * 37 + digit(c).unwrap_or(0) as u64);
     while packed != 0 && packed % 37 == 0 {
         packed /= 37;
     }

@@ -5,7 +5,8 @@
 pub fn push_quoted_hex(out: &mut Vec<u8>, bytes: &[u8]) {
     let start = out.len() + 1;
     out.resize(start + bytes.len() * 2 + 1, b'"');
-    const_hex::encode_to_slice(bytes, &mut out[start..start + bytes.len() * 2]).expect("two digits a byte");
+    const_hex::encode_to_slice(bytes, &mut out[start..start + bytes.len() * 2])
+        .expect("two digits a byte");
 }
 
 /// A packet's line holds a dozen numbers. Formatting each in a buffer and copying it from there took a fifth of the
@@ -51,8 +52,10 @@ mod tests {
     #[test]
     fn numbers_read_as_the_standard_library_prints_them() {
         let edges = (0..19).flat_map(|power| [-1, 0, 1].map(|step| 10i64.pow(power) + step));
-        for number in
-            edges.chain((0..10_000).map(|half| half * 10_001)).flat_map(|n| [n, -n]).chain([i64::MIN, i64::MAX])
+        for number in edges
+            .chain((0..10_000).map(|half| half * 10_001))
+            .flat_map(|n| [n, -n])
+            .chain([i64::MIN, i64::MAX])
         {
             let mut out = Vec::new();
             super::push_signed(&mut out, number);

@@ -47,7 +47,12 @@ impl IntForm {
             order[at as usize] = width - 1 - at;
             at += 1;
         }
-        Self { width, signed, order, transform: Transform::None }
+        Self {
+            width,
+            signed,
+            order,
+            transform: Transform::None,
+        }
     }
 
     pub fn width(self) -> usize {
@@ -65,23 +70,38 @@ impl IntForm {
     /// Reads `self.width()` bytes. A `u64` comes back as its bits.
     #[inline]
     pub fn decode(&self, bytes: &[u8]) -> i64 {
-        let raw = bytes.iter().zip(self.order).fold(0, |raw, (&byte, place)| raw | u64::from(byte) << (place * 8));
+        let raw = bytes.iter().zip(self.order).fold(0, |raw, (&byte, place)| {
+            raw | u64::from(byte) << (place * 8)
+        });
         let value = (raw & !0xff | u64::from(self.transform.apply(raw as u8))) as i64;
         let spare = 64 - u32::from(self.width) * 8;
-        if self.signed { value << spare >> spare } else { value }
+        if self.signed {
+            value << spare >> spare
+        } else {
+            value
+        }
     }
 
     /// Appends the low `self.width()` bytes of the value.
     pub fn encode(&self, value: i64, out: &mut Vec<u8>) {
         let mut bytes = value.to_le_bytes();
         bytes[0] = self.transform.apply(bytes[0]);
-        out.extend(self.order[..self.width()].iter().map(|&place| bytes[usize::from(place)]));
+        out.extend(
+            self.order[..self.width()]
+                .iter()
+                .map(|&place| bytes[usize::from(place)]),
+        );
     }
 
     /// rsprot's names: `p2Alt3`, `g4`, `g1sAlt2`.
     fn from_rsprot(name: &str) -> Option<Self> {
-        let (base, alt) = name.strip_prefix(['p', 'g'])?.split_once("alt").unwrap_or((&name[1..], "0"));
-        let (width, sign) = base.strip_suffix('s').map_or((base, 'u'), |width| (width, 'i'));
+        let (base, alt) = name
+            .strip_prefix(['p', 'g'])?
+            .split_once("alt")
+            .unwrap_or((&name[1..], "0"));
+        let (width, sign) = base
+            .strip_suffix('s')
+            .map_or((base, 'u'), |width| (width, 'i'));
         let suffixes: &[&str] = match width {
             "1" => &["8", "8_add", "8_neg", "8_sub"],
             "2" => &["16", "16le", "16_add", "16le_add"],
@@ -90,16 +110,29 @@ impl IntForm {
             "8" => &["64"],
             _ => return None,
         };
-        Self::from_native(&format!("{sign}{}", suffixes.get(alt.parse::<usize>().ok()?)?))
+        Self::from_native(&format!(
+            "{sign}{}",
+            suffixes.get(alt.parse::<usize>().ok()?)?
+        ))
     }
 
     fn from_native(name: &str) -> Option<Self> {
         let rest = name.strip_prefix(['u', 'i'])?;
-        let (bits, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
-        let bits = bits.parse::<u8>().ok().filter(|bits| bits % 8 == 0 && (8..=64).contains(bits))?;
+        let (bits, rest) = rest.split_at(
+            rest.find(|c: char| !c.is_ascii_digit())
+                .unwrap_or(rest.len()),
+        );
+        let bits = bits
+            .parse::<u8>()
+            .ok()
+            .filter(|bits| bits % 8 == 0 && (8..=64).contains(bits))?;
         let mut form = Self::plain(bits / 8, name.starts_with('i'));
         let mut order = rest;
-        for (suffix, transform) in [("add", Transform::Add), ("neg", Transform::Neg), ("sub", Transform::Sub)] {
+        for (suffix, transform) in [
+            ("add", Transform::Add),
+            ("neg", Transform::Neg),
+            ("sub", Transform::Sub),
+        ] {
             if let Some(before) = rest.strip_suffix(suffix) {
                 (order, form.transform) = (before, transform);
             }
@@ -108,7 +141,10 @@ impl IntForm {
         match order.trim_matches('_') {
             "" => {}
             "le" => form.order[..width].reverse(),
-            letters if letters.len() == width && (b'a'..b'a' + form.width).all(|c| letters.contains(c as char)) => {
+            letters
+                if letters.len() == width
+                    && (b'a'..b'a' + form.width).all(|c| letters.contains(c as char)) =>
+            {
                 for (place, letter) in form.order.iter_mut().zip(letters.bytes()) {
                     *place = form.width - 1 - (letter - b'a');
                 }
@@ -124,19 +160,29 @@ impl FromStr for IntForm {
 
     fn from_str(name: &str) -> Result<Self, ()> {
         let name = name.to_ascii_lowercase();
-        Self::from_native(&name).or_else(|| Self::from_rsprot(&name)).ok_or(())
+        Self::from_native(&name)
+            .or_else(|| Self::from_rsprot(&name))
+            .ok_or(())
     }
 }
 
 impl fmt::Display for IntForm {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}", if self.signed { 'i' } else { 'u' }, self.width * 8)?;
+        write!(
+            f,
+            "{}{}",
+            if self.signed { 'i' } else { 'u' },
+            self.width * 8
+        )?;
         let order = &self.order[..self.width()];
         if !order.iter().rev().is_sorted() {
             if order.is_sorted() {
                 f.write_str("le")?;
             } else {
-                let letters: String = order.iter().map(|place| char::from(b'a' + self.width - 1 - place)).collect();
+                let letters: String = order
+                    .iter()
+                    .map(|place| char::from(b'a' + self.width - 1 - place))
+                    .collect();
                 write!(f, "_{letters}")?;
             }
         }
@@ -172,13 +218,22 @@ mod tests {
             let form: IntForm = theirs.parse().unwrap();
             let mut encoded = Vec::new();
             form.encode(value, &mut encoded);
-            assert_eq!((form.to_string().as_str(), form.decode(bytes), encoded.as_slice()), (ours, value, bytes));
+            assert_eq!(
+                (
+                    form.to_string().as_str(),
+                    form.decode(bytes),
+                    encoded.as_slice()
+                ),
+                (ours, value, bytes)
+            );
         }
     }
 
     #[test]
     fn malformed_names_are_refused() {
-        for name in ["", "u", "u7", "u72", "u32_aabb", "u16_abc", "p5", "p2Alt4", "é8"] {
+        for name in [
+            "", "u", "u7", "u72", "u32_aabb", "u16_abc", "p5", "p2Alt4", "é8",
+        ] {
             assert!(name.parse::<IntForm>().is_err(), "{name}");
         }
     }

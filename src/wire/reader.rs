@@ -75,7 +75,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn u24(&mut self) -> Result<u32> {
-        self.array().map(|[a, b, c]| u32::from_be_bytes([0, a, b, c]))
+        self.array()
+            .map(|[a, b, c]| u32::from_be_bytes([0, a, b, c]))
     }
 
     pub fn u32(&mut self) -> Result<u32> {
@@ -92,17 +93,29 @@ impl<'a> Reader<'a> {
 
     /// One byte below 128, else two.
     pub fn smart(&mut self) -> Result<u16> {
-        Ok(if self.top_bit_is_set()? { self.u16()? - 0x8000 } else { self.u8()?.into() })
+        Ok(if self.top_bit_is_set()? {
+            self.u16()? - 0x8000
+        } else {
+            self.u8()?.into()
+        })
     }
 
     /// One byte from -64 to 63, else two.
     pub fn signed_smart(&mut self) -> Result<i32> {
-        Ok(if self.top_bit_is_set()? { i32::from(self.u16()?) - 0xc000 } else { i32::from(self.u8()?) - 64 })
+        Ok(if self.top_bit_is_set()? {
+            i32::from(self.u16()?) - 0xc000
+        } else {
+            i32::from(self.u8()?) - 64
+        })
     }
 
     /// Two bytes below 32768, else four.
     pub fn big_smart(&mut self) -> Result<u32> {
-        Ok(if self.top_bit_is_set()? { self.u32()? & 0x7fff_ffff } else { self.u16()?.into() })
+        Ok(if self.top_bit_is_set()? {
+            self.u32()? & 0x7fff_ffff
+        } else {
+            self.u16()?.into()
+        })
     }
 
     /// Seven bits a byte, low group first. Bits beyond the 64th are dropped.
@@ -132,8 +145,13 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn bits(&mut self, count: u32) -> Result<u32> {
         let end = self.bit + count as usize;
-        let bytes = self.data.get(self.bit / 8..end.div_ceil(8)).ok_or(EndOfData)?;
-        let window = bytes.iter().fold(0, |window, &byte| window << 8 | u64::from(byte));
+        let bytes = self
+            .data
+            .get(self.bit / 8..end.div_ceil(8))
+            .ok_or(EndOfData)?;
+        let window = bytes
+            .iter()
+            .fold(0, |window, &byte| window << 8 | u64::from(byte));
         self.bit = end;
         Ok((window >> (end.wrapping_neg() % 8) & ((1 << count) - 1)) as u32)
     }
@@ -151,14 +169,20 @@ mod tests {
     #[test]
     fn bits_cross_bytes_and_byte_reads_skip_the_padding() {
         let mut reader = Reader::new(&[0b1011_0000, 0b0111_1100, 7]);
-        assert_eq!((reader.bits(3), reader.bits(6), reader.signed_bits(5)), (Ok(5), Ok(32), Ok(-1)));
+        assert_eq!(
+            (reader.bits(3), reader.bits(6), reader.signed_bits(5)),
+            (Ok(5), Ok(32), Ok(-1))
+        );
         assert_eq!((reader.u8(), reader.bits(1)), (Ok(7), Err(EndOfData)));
     }
 
     #[test]
     fn variable_widths_switch_at_the_top_bit() {
         let mut reader = Reader::new(&[127, 0x80, 0x80, 0x80, 0x01, 0x11, 0x70, 0, 0xac, 0x02]);
-        assert_eq!((reader.smart(), reader.smart(), reader.big_smart()), (Ok(127), Ok(128), Ok(70000)));
+        assert_eq!(
+            (reader.smart(), reader.smart(), reader.big_smart()),
+            (Ok(127), Ok(128), Ok(70000))
+        );
         assert_eq!((reader.signed_smart(), reader.varint()), (Ok(-64), Ok(300)));
     }
 }

@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The end of a connection that sent something.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {
     Client,
@@ -16,11 +18,19 @@ impl Side {
     pub const BOTH: [Side; 2] = [Side::Client, Side::Server];
 
     pub fn other(self) -> Side {
-        if self == Side::Client { Side::Server } else { Side::Client }
+        if self == Side::Client {
+            Side::Server
+        } else {
+            Side::Client
+        }
     }
 
     pub fn as_str(self) -> &'static str {
-        if self == Side::Client { "client" } else { "server" }
+        if self == Side::Client {
+            "client"
+        } else {
+            "server"
+        }
     }
 }
 

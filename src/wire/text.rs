@@ -14,13 +14,18 @@ pub fn encode(text: &str) -> Cow<'_, [u8]> {
 
 /// The text with control characters written as escapes, so that it cannot steer a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(steers) {
         return text.into();
     }
     let mut safe = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if steers(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if steers(c) {
+            safe.extend(c.escape_default())
+        } else {
+            safe.push(c)
+        }
     }
     safe.into()
 }
@@ -37,13 +42,18 @@ pub fn without_key_material(line: &str) -> String {
             piece.to_owned()
         }
     };
-    line.split_inclusive(|c| !is_base_64(c)).map(shorten).collect()
+    line.split_inclusive(|c| !is_base_64(c))
+        .map(shorten)
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn escape_codes_become_text() {
-        assert_eq!(super::printable(&super::decode(b"\x1b[2J\x80\x9d")), "\\u{1b}[2J€\\u{9d}");
+        assert_eq!(
+            super::printable(&super::decode(b"\x1b[2J\x80\x9d")),
+            "\\u{1b}[2J€\\u{9d}"
+        );
     }
 }

@@ -17,7 +17,8 @@ impl Writer {
 
     /// Reads what was written since `earlier`, a former state of this writer.
     pub fn as_reader_from(&self, earlier: &Writer) -> Reader<'_> {
-        let mut reader = Reader::new(&self.data[earlier.data.len() - usize::from(earlier.spare > 0)..]);
+        let mut reader =
+            Reader::new(&self.data[earlier.data.len() - usize::from(earlier.spare > 0)..]);
         let _ = reader.bits((8 - earlier.spare) % 8);
         reader
     }
@@ -50,7 +51,11 @@ impl Writer {
     }
 
     pub fn smart(&mut self, value: u16) -> &mut Self {
-        if value < 128 { self.u8(value as u8) } else { self.u16(value | 0x8000) }
+        if value < 128 {
+            self.u8(value as u8)
+        } else {
+            self.u16(value | 0x8000)
+        }
     }
 
     pub fn signed_smart(&mut self, value: i32) -> &mut Self {
@@ -62,7 +67,11 @@ impl Writer {
     }
 
     pub fn big_smart(&mut self, value: u32) -> &mut Self {
-        if value < 0x8000 { self.u16(value as u16) } else { self.u32(value | 1 << 31) }
+        if value < 0x8000 {
+            self.u16(value as u16)
+        } else {
+            self.u32(value | 1 << 31)
+        }
     }
 
     pub fn varint(&mut self, mut value: u64) -> &mut Self {

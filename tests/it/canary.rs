@@ -38,16 +38,27 @@ impl Outputs {
     fn with_flags(talk: &Talk, revision_file: &str, flags: &str) -> Self {
         let folder = Workspace::new();
         folder.write("mine.toml", revision_file);
-        let mut screens = folder.import(&talk.turns, "capture.jsonl", &format!("--protocol mine.toml {flags}"));
+        let mut screens = folder.import(
+            &talk.turns,
+            "capture.jsonl",
+            &format!("--protocol mine.toml {flags}"),
+        );
         for command in ["show", "check"] {
             screens += &folder.run(&format!("{command} capture.jsonl")).said;
         }
         let mut exports = String::new();
         for format in ["capture", "csv"] {
-            exports += &folder.ok(&format!("export capture.jsonl --format {format} --output {format}"));
+            exports += &folder.ok(&format!(
+                "export capture.jsonl --format {format} --output {format}"
+            ));
             exports += &folder.read(format);
         }
-        Self { capture: folder.read("capture.jsonl"), screens, exports, folder }
+        Self {
+            capture: folder.read("capture.jsonl"),
+            screens,
+            exports,
+            folder,
+        }
     }
 
     #[track_caller]
@@ -73,7 +84,9 @@ fn leak<'a>(text: &'a str, value: &[u8]) -> Option<&'a str> {
     for word in value.array_windows::<4>() {
         forms.push(u32::from_be_bytes(*word).to_string());
     }
-    let mut lines = text.lines().filter(|line| !line.contains(r#""type":"protocol""#));
+    let mut lines = text
+        .lines()
+        .filter(|line| !line.contains(r#""type":"protocol""#));
     lines.find(|line| forms.iter().any(|form| line.contains(form)))
 }
 
@@ -87,7 +100,9 @@ fn opcode(talk: &Talk, name: &str) -> u16 {
 
 /// Sound traffic, by which the decoder settles the ciphers.
 fn idle(talk: &mut Talk, ticks: u32) {
-    let keepalive = talk.protocol.tables[Client].iter().find(|def| def.role.is_some() && def.size.number() == 0);
+    let keepalive = talk.protocol.tables[Client]
+        .iter()
+        .find(|def| def.role.is_some() && def.size.number() == 0);
     let keepalive = keepalive.unwrap().opcode;
     for tick in 0..ticks {
         talk.varp(tick, 70_000).send_payload(Client, keepalive, &[]);
@@ -106,13 +121,22 @@ fn send_secrets(talk: &mut Talk) {
         [
             ("KEY_PRESS", KEYS.to_vec()),
             ("ACTION_BUTTON1", [b"\x00\x04\x02\xf7", PIN_SLOT].concat()),
-            ("COMMAND", [b"\0\0changepass ", NEW_PASSWORD, b"\0"].concat()),
+            (
+                "COMMAND",
+                [b"\0\0changepass ", NEW_PASSWORD, b"\0"].concat(),
+            ),
         ]
     } else {
         [
             ("EVENT_KEYBOARD", KEYS.to_vec()),
-            ("IF_BUTTONX", [b"\x00\xd5\x00\x10", PIN_SLOT, b"\x01"].concat()),
-            ("CLIENT_CHEAT", [b"changepass ", NEW_PASSWORD, b"\0\0"].concat()),
+            (
+                "IF_BUTTONX",
+                [b"\x00\xd5\x00\x10", PIN_SLOT, b"\x01"].concat(),
+            ),
+            (
+                "CLIENT_CHEAT",
+                [b"changepass ", NEW_PASSWORD, b"\0\0"].concat(),
+            ),
         ]
     };
     for (name, payload) in packets {
@@ -132,7 +156,10 @@ fn the_search_finds_a_value_that_is_kept() {
     let mut talk = playing("751");
     talk.send_payload(Client, 1, KEYS);
     let outputs = Outputs::with_flags(&talk, &extends("751"), "--keep-unknown");
-    assert!(leak(&outputs.capture, KEYS).is_some() && outputs.capture.contains(r#""keep_unknown":true"#));
+    assert!(
+        leak(&outputs.capture, KEYS).is_some()
+            && outputs.capture.contains(r#""keep_unknown":true"#)
+    );
     outputs.assert_not_exported(KEYS, "export needs the flag too");
 }
 
@@ -141,10 +168,18 @@ fn client_packets_with_no_name_are_not_kept_and_the_screen_names_the_flag() {
     let mut talk = playing("751");
     talk.send_payload(Client, 1, KEYS);
     talk.send_payload(Client, 4, &[b"\x00\x04\x02\xf7", PIN_SLOT].concat());
-    talk.send_payload(Client, 0, &[b"\0\0changepass ", NEW_PASSWORD, b"\0"].concat());
+    talk.send_payload(
+        Client,
+        0,
+        &[b"\0\0changepass ", NEW_PASSWORD, b"\0"].concat(),
+    );
     let outputs = Outputs::of(&talk, &extends("751"));
     assert_no_secret(&outputs, "751");
-    assert!(outputs.screens.contains("--keep-unknown"), "{}", outputs.screens);
+    assert!(
+        outputs.screens.contains("--keep-unknown"),
+        "{}",
+        outputs.screens
+    );
 }
 
 #[test]
@@ -166,15 +201,28 @@ fn no_fault_in_the_packet_before_them_shows_a_secret() {
     for fault in faults {
         for (revision, name, size) in [("742", "ATTACK_NPC", 3), ("osrs-240", "IF_BUTTON", 4)] {
             for isaac in [true, false] {
-                let mut talk = Talk::new(Protocol::builtin(revision).unwrap(), LogIn { isaac, ..LogIn::default() });
+                let mut talk = Talk::new(
+                    Protocol::builtin(revision).unwrap(),
+                    LogIn {
+                        isaac,
+                        ..LogIn::default()
+                    },
+                );
                 idle(&mut talk, 12);
-                let extra = if let Fault::Longer(extra) = fault { extra } else { 0 };
+                let extra = if let Fault::Longer(extra) = fault {
+                    extra
+                } else {
+                    0
+                };
                 let payload: Vec<u8> = (0..size + extra).map(|_| random.random()).collect();
                 let faulty = opcode(&talk, name);
                 send_faulty(&mut talk, Client, faulty, &payload, fault);
                 send_secrets(&mut talk);
                 idle(&mut talk, 20);
-                assert_no_secret(&Outputs::of(&talk, &extends(revision)), &format!("{revision} {fault:?} {isaac}"));
+                assert_no_secret(
+                    &Outputs::of(&talk, &extends(revision)),
+                    &format!("{revision} {fault:?} {isaac}"),
+                );
             }
         }
     }
@@ -182,12 +230,18 @@ fn no_fault_in_the_packet_before_them_shows_a_secret() {
 
 #[test]
 fn marks_follow_a_name_through_any_override() {
-    for (revision, names) in [("742", ["KEY_PRESS", "ACTION_BUTTON1"]), ("osrs-240", ["EVENT_KEYBOARD", "IF_BUTTONX"])]
-    {
+    for (revision, names) in [
+        ("742", ["KEY_PRESS", "ACTION_BUTTON1"]),
+        ("osrs-240", ["EVENT_KEYBOARD", "IF_BUTTONX"]),
+    ] {
         for entry in ["size = -1", "size = -1, fields = \"anything:rest\""] {
-            let lines = names.map(|name| format!("{} = {{ {entry} }}\n", opcode(&playing(revision), name)));
+            let lines =
+                names.map(|name| format!("{} = {{ {entry} }}\n", opcode(&playing(revision), name)));
             let file = format!("{}[client]\n{}", extends(revision), lines.concat());
-            let mut talk = Talk::new(Arc::new(Protocol::parse(revision, &file).unwrap()), LogIn::default());
+            let mut talk = Talk::new(
+                Arc::new(Protocol::parse(revision, &file).unwrap()),
+                LogIn::default(),
+            );
             idle(&mut talk, 12);
             send_secrets(&mut talk);
             idle(&mut talk, 20);
@@ -203,10 +257,21 @@ fn a_number_is_taken_for_a_pin_whenever_the_pin_screen_may_be_open() {
     let mut noise = vec![0; 600];
     StdRng::seed_from_u64(4).fill(&mut noise[..]);
     let mut lost = playing("osrs-240");
-    lost.send_bytes(Server, &noise).send(Server, "IF_OPENSUB", json!({ "interface": 213, "component": 77 }));
+    lost.send_bytes(Server, &noise).send(
+        Server,
+        "IF_OPENSUB",
+        json!({ "interface": 213, "component": 77 }),
+    );
     let mut resynced = playing("osrs-240");
-    resynced.send(Server, "IF_RESYNC_V2", json!({ "opened": [{ "component": 77, "interface": 213 }] }));
-    for (mut talk, case) in [(lost, "after the server's packets were lost"), (resynced, "opened by a resync")] {
+    resynced.send(
+        Server,
+        "IF_RESYNC_V2",
+        json!({ "opened": [{ "component": 77, "interface": 213 }] }),
+    );
+    for (mut talk, case) in [
+        (lost, "after the server's packets were lost"),
+        (resynced, "opened by a resync"),
+    ] {
         talk.send_payload(Client, opcode(&talk, "RESUME_P_COUNTDIALOG"), pin);
         Outputs::of(&talk, &extends("osrs-240")).assert_secret(pin, case);
     }
@@ -214,10 +279,19 @@ fn a_number_is_taken_for_a_pin_whenever_the_pin_screen_may_be_open() {
 
 /// A world of a private client, which has added to one of its revision's layouts.
 fn changed_login(revision: &str, old: &str, new: &str, fields: serde_json::Value) -> Talk {
-    let text = Protocol::builtin(revision).unwrap().resolved_text().to_owned();
+    let text = Protocol::builtin(revision)
+        .unwrap()
+        .resolved_text()
+        .to_owned();
     assert!(text.contains(old), "{revision} has no `{old}`");
     let theirs = Arc::new(Protocol::parse(revision, &text.replace(old, new)).unwrap());
-    let mut talk = Talk::new(theirs, LogIn { fields, ..LogIn::default() });
+    let mut talk = Talk::new(
+        theirs,
+        LogIn {
+            fields,
+            ..LogIn::default()
+        },
+    );
     idle(&mut talk, 12);
     talk
 }
@@ -227,11 +301,21 @@ fn a_string_before_the_password_does_not_move_it_into_another_field() {
     let password = "correct-horse-battery";
     for length in [0, 3, 9] {
         let fields = json!({ "rsa": { "added": "x".repeat(length), "password": password } });
-        let talk = changed_login("742", "password:str @secret", "added:str password:str @secret", fields);
+        let talk = changed_login(
+            "742",
+            "password:str @secret",
+            "added:str password:str @secret",
+            fields,
+        );
         let outputs = Outputs::of(&talk, &extends("742"));
         outputs.assert_secret(password.as_bytes(), "as text");
         for letters in password.as_bytes().array_windows::<8>() {
-            assert!(!outputs.capture.contains(&i64::from_be_bytes(*letters).to_string()), "{length}");
+            assert!(
+                !outputs
+                    .capture
+                    .contains(&i64::from_be_bytes(*letters).to_string()),
+                "{length}"
+            );
         }
     }
 }
@@ -239,21 +323,43 @@ fn a_string_before_the_password_does_not_move_it_into_another_field() {
 #[test]
 fn a_field_that_a_client_adds_to_its_login_is_not_exported() {
     let token = "SiteToken77410";
-    let fields = json!({ "details": { "mac": MAC, "site_settings": token, "machine": { "version": 6 } } });
-    let appended = [("727", "crcs:[u32; 36]"), ("751", "crcs:[u32; 37]"), ("osrs-1", "crcs:[u32; 16]")];
-    let inserted = ["718", "727", "742"].map(|revision| (revision, "machine_id:bytes(24) @personal"));
+    let fields =
+        json!({ "details": { "mac": MAC, "site_settings": token, "machine": { "version": 6 } } });
+    let appended = [
+        ("727", "crcs:[u32; 36]"),
+        ("751", "crcs:[u32; 37]"),
+        ("osrs-1", "crcs:[u32; 16]"),
+    ];
+    let inserted =
+        ["718", "727", "742"].map(|revision| (revision, "machine_id:bytes(24) @personal"));
     for (revision, before) in appended.into_iter().chain(inserted) {
-        let talk = changed_login(revision, before, &format!("{before} mac:str"), fields.clone());
+        let talk = changed_login(
+            revision,
+            before,
+            &format!("{before} mac:str"),
+            fields.clone(),
+        );
         let outputs = Outputs::of(&talk, &extends(revision));
         outputs.assert_not_exported(MAC.as_bytes(), revision);
         outputs.assert_secret(token.as_bytes(), revision);
-        assert_eq!(packets(&outputs.folder.records("capture.jsonl")).len(), 24, "{revision}");
+        assert_eq!(
+            packets(&outputs.folder.records("capture.jsonl")).len(),
+            24,
+            "{revision}"
+        );
     }
 }
 
 #[test]
 fn a_login_after_an_unknown_first_byte_is_not_kept() {
-    let mut talk = Talk::new(Protocol::builtin("742").unwrap(), LogIn { key: None, xtea: false, ..LogIn::default() });
+    let mut talk = Talk::new(
+        Protocol::builtin("742").unwrap(),
+        LogIn {
+            key: None,
+            xtea: false,
+            ..LogIn::default()
+        },
+    );
     talk.turns[0].1 = vec![99];
     Outputs::of(&talk, &extends("742")).assert_secret(PASSWORD, "RSA off");
 }
@@ -262,7 +368,10 @@ fn a_login_after_an_unknown_first_byte_is_not_kept() {
 fn the_seed_in_a_js5_handshake_is_not_exported() {
     let seed = [KEYS, PIN_SLOT].concat();
     let mut talk = Talk::world("osrs-240");
-    talk.turns = vec![(Client, [&[15, 0, 0, 0, 240], &seed[..]].concat()), (Server, vec![0])];
+    talk.turns = vec![
+        (Client, [&[15, 0, 0, 0, 240], &seed[..]].concat()),
+        (Server, vec![0]),
+    ];
     Outputs::of(&talk, &extends("osrs-240")).assert_not_exported(&seed, "js5_seed");
 }
 
@@ -270,11 +379,19 @@ fn the_seed_in_a_js5_handshake_is_not_exported() {
 fn chat_in_a_channel_and_packed_chat_that_cannot_be_read_are_not_exported() {
     for kind in 0..=4 {
         let mut talk = playing("osrs-240");
-        talk.send_payload(Client, opcode(&talk, "MESSAGE_PUBLIC"), &[&[kind, 0, 0, 12], KEYS].concat());
+        talk.send_payload(
+            Client,
+            opcode(&talk, "MESSAGE_PUBLIC"),
+            &[&[kind, 0, 0, 12], KEYS].concat(),
+        );
         Outputs::of(&talk, &extends("osrs-240")).assert_not_exported(KEYS, &format!("type {kind}"));
     }
     let mut talk = playing("742");
-    talk.send_payload(Client, opcode(&talk, "FRIEND_QUICK_CHAT"), &[b"Bob\0", KEYS].concat());
+    talk.send_payload(
+        Client,
+        opcode(&talk, "FRIEND_QUICK_CHAT"),
+        &[b"Bob\0", KEYS].concat(),
+    );
     Outputs::of(&talk, &extends("742")).assert_not_exported(KEYS, "private quick chat");
 }
 
@@ -282,7 +399,10 @@ fn chat_in_a_channel_and_packed_chat_that_cannot_be_read_are_not_exported() {
 fn server_bytes_that_are_not_understood_are_captured_and_not_exported() {
     let words = b"meet me at 12 Elm Street";
     let file = extends("742") + "[server]\n250 = -1";
-    let mut talk = Talk::new(Arc::new(Protocol::parse("742", &file).unwrap()), LogIn::default());
+    let mut talk = Talk::new(
+        Arc::new(Protocol::parse("742", &file).unwrap()),
+        LogIn::default(),
+    );
     idle(&mut talk, 12);
     let outputs = Outputs::of(talk.send_payload(Server, 250, words), &file);
     outputs.assert_not_exported(words, "no name");
@@ -297,19 +417,34 @@ fn personal_fields_of_an_info_packet_are_found_however_they_are_marked() {
     // The own player has an update and does not move. There is no other.
     let bits = [0b1000_0000, 0b0001_1111, 0b1111_1100];
     talk.send(Server, "REBUILD_NORMAL", json!({}));
-    talk.send_payload(Server, 113, &[&bits, &b"Secret Title\0"[..], PIN_SLOT, &[0, 80]].concat());
+    talk.send_payload(
+        Server,
+        113,
+        &[&bits, &b"Secret Title\0"[..], PIN_SLOT, &[0, 80]].concat(),
+    );
     let outputs = Outputs::of(&talk, &file);
-    assert!(outputs.capture.contains(r#""title":"Secret Title""#), "{}", outputs.screens);
+    assert!(
+        outputs.capture.contains(r#""title":"Secret Title""#),
+        "{}",
+        outputs.screens
+    );
     outputs.assert_not_exported(b"Secret Title", "through [meanings]");
     outputs.assert_not_exported(PIN_SLOT, "a number in a group");
 }
 
 #[test]
 fn the_words_around_a_blanked_password_are_not_exported() {
-    let login = LogIn { password: "dragon".into(), ..LogIn::default() };
+    let login = LogIn {
+        password: "dragon".into(),
+        ..LogIn::default()
+    };
     let mut talk = Talk::new(Protocol::builtin("osrs-240").unwrap(), login);
     idle(&mut talk, 12);
-    talk.send(Server, "MESSAGE_GAME", json!({ "text": "You need 60 Attack to wield a dragon dagger." }));
+    talk.send(
+        Server,
+        "MESSAGE_GAME",
+        json!({ "text": "You need 60 Attack to wield a dragon dagger." }),
+    );
     let outputs = Outputs::of(&talk, &extends("osrs-240"));
     outputs.assert_secret(b"dragon", "by value");
     outputs.assert_not_exported(b" dagger", "its context");
@@ -323,12 +458,24 @@ fn text_is_exported_from_an_rsprox_file_only_once_the_players_name_is_known() {
     folder.ok(&format!("import {} --output capture.jsonl", file.display()));
     let texts = |name: &str| -> Vec<String> {
         let records = folder.records(name);
-        packets(&records).iter().filter_map(|packet| Some(packet.fields["text"].as_str()?.to_owned())).collect()
+        packets(&records)
+            .iter()
+            .filter_map(|packet| Some(packet.fields["text"].as_str()?.to_owned()))
+            .collect()
     };
-    let word =
-        texts("capture.jsonl")[0].split(|c: char| !c.is_alphabetic()).max_by_key(|it| it.len()).unwrap().to_owned();
-    assert!(folder.ok("export capture.jsonl --output unknown.jsonl").contains("--own-name"));
+    let word = texts("capture.jsonl")[0]
+        .split(|c: char| !c.is_alphabetic())
+        .max_by_key(|it| it.len())
+        .unwrap()
+        .to_owned();
+    assert!(
+        folder
+            .ok("export capture.jsonl --output unknown.jsonl")
+            .contains("--own-name")
+    );
     assert_eq!(texts("unknown.jsonl"), [""; 0]);
-    folder.ok(&format!("export capture.jsonl --output known.jsonl --own-name {word}"));
+    folder.ok(&format!(
+        "export capture.jsonl --output known.jsonl --own-name {word}"
+    ));
     assert!(!texts("known.jsonl")[0].contains(&word));
 }

@@ -9,7 +9,9 @@ use proptest::test_runner::RngSeed;
 use runetap::crypto::{Key, KeyFile, PROXY_KEY_FILE, PROXY_PUBLIC_KEY_FILE};
 
 pub fn fixture(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/fixtures/keys", name].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "tests/fixtures/keys", name]
+        .iter()
+        .collect()
 }
 
 fn fixture_text(name: &str) -> String {
@@ -37,7 +39,9 @@ pub fn fill(template: &str) -> String {
 fn load(contents: impl AsRef<[u8]>) -> Result<Vec<Key>, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, contents).unwrap();
-    KeyFile::load(&file).map(|file| file.keys().to_vec()).map_err(|error| format!("{error:#}"))
+    KeyFile::load(&file)
+        .map(|file| file.keys().to_vec())
+        .map_err(|error| format!("{error:#}"))
 }
 
 #[track_caller]
@@ -64,7 +68,10 @@ fn reads_what_openssl_writes() {
 #[test]
 fn reads_pem_however_it_was_saved() {
     let pem = fixture_text("pkcs8.pem");
-    let utf16: Vec<u8> = format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{pem}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let texts = [
         pem.replace("PRIVATE KEY", "RSA PRIVATE KEY"),
         pem.replace('\n', "  \r\n\r\n    "),
@@ -89,8 +96,16 @@ fn reads_private_keys_from_source_and_config() {
         "BigInteger PRIVATE_KEY = new BigInteger(\"<login.d>\");\nBigInteger MODULUS_KEY = new BigInteger(\"<login.n>\");",
         "a = new BigInteger(\"<login.d:x>\", 16); b = new BigInteger(\"<login.n:x>\", 16);",
         "const mod = 0x<login.n:x>n, key = <login.d>n;",
-        &format!("MOD = new BigInteger(\"{}\"\n  + \"{}\");\nEXP = new BigInteger(\"<login.d>\");", &n[..99], &n[99..]),
-        &format!("modulus={}\\\r\n    {}\r\nprivate=<login.d>", &n[..99], &n[99..]),
+        &format!(
+            "MOD = new BigInteger(\"{}\"\n  + \"{}\");\nEXP = new BigInteger(\"<login.d>\");",
+            &n[..99],
+            &n[99..]
+        ),
+        &format!(
+            "modulus={}\\\r\n    {}\r\nprivate=<login.d>",
+            &n[..99],
+            &n[99..]
+        ),
     ] {
         let keys = load(fill(text)).unwrap();
         assert_eq!(keys.len(), 1, "{text}");
@@ -122,8 +137,14 @@ fn puts_the_login_key_first() {
             "file.modulus=<js5.n:x>\nfile.private=<js5.d:x>\ngame.modulus=<login.n:x>\ngame.private=<login.d:x>",
             "game.modulus, line 3",
         ),
-        ("[js5]\nn = '<js5.n>'\nd = '<js5.d>'\n[rsa]\nn = '<login.n>'\nd = '<login.d>'", "n, line 5"),
-        ("// MOD = \"<js5.n>\";\nMOD = \"<login.n>\";\nEXP = \"<login.d>\";", "MOD, line 2"),
+        (
+            "[js5]\nn = '<js5.n>'\nd = '<js5.d>'\n[rsa]\nn = '<login.n>'\nd = '<login.d>'",
+            "n, line 5",
+        ),
+        (
+            "// MOD = \"<js5.n>\";\nMOD = \"<login.n>\";\nEXP = \"<login.d>\";",
+            "MOD, line 2",
+        ),
     ] {
         let keys = load(fill(text)).unwrap();
         assert_eq!((keys.len(), keys[0].label()), (2, label));
@@ -136,24 +157,51 @@ fn puts_the_login_key_first() {
 fn a_long_exponent_alone_is_settled_by_trial() {
     let whole = fixture_key("long-exponent.pem");
     let key = |text| load(fill(text)).unwrap().remove(0);
-    let (client, server) = (key("modulus=<old.n>\nexponent=<old.e>"), key("modulus=<old.n>\nexponent=<old.d>"));
+    let (client, server) = (
+        key("modulus=<old.n>\nexponent=<old.e>"),
+        key("modulus=<old.n>\nexponent=<old.d>"),
+    );
     let cipher = client.encrypt(b"\x0ahello").unwrap();
     assert_eq!(cipher, whole.encrypt(b"\x0ahello").unwrap());
     assert_eq!(server.decrypt(&cipher).unwrap(), b"\x0ahello");
-    assert_eq!((client.is_private(), server.is_private(), server.public_exponent()), (false, true, None));
-    assert_eq!(client.decrypt(&server.encrypt(b"\x0aswapped").unwrap()).unwrap(), b"\x0aswapped");
-    assert_eq!(key("a=<old.d>\nb=<old.e>\nc=<old.n>").public_exponent(), whole.public_exponent());
+    assert_eq!(
+        (
+            client.is_private(),
+            server.is_private(),
+            server.public_exponent()
+        ),
+        (false, true, None)
+    );
+    assert_eq!(
+        client
+            .decrypt(&server.encrypt(b"\x0aswapped").unwrap())
+            .unwrap(),
+        b"\x0aswapped"
+    );
+    assert_eq!(
+        key("a=<old.d>\nb=<old.e>\nc=<old.n>").public_exponent(),
+        whole.public_exponent()
+    );
 }
 
 #[test]
 fn a_public_key_may_have_its_numbers_swapped() {
-    let (key, whole) = (fixture_key("long-exponent-swapped.pem"), fixture_key("long-exponent.pem"));
-    assert_eq!((key.modulus(), key.public_exponent()), (whole.modulus(), whole.public_exponent()));
+    let (key, whole) = (
+        fixture_key("long-exponent-swapped.pem"),
+        fixture_key("long-exponent.pem"),
+    );
+    assert_eq!(
+        (key.modulus(), key.public_exponent()),
+        (whole.modulus(), whole.public_exponent())
+    );
 }
 
 #[test]
 fn names_what_is_wrong_with_a_file() {
-    let (pem, der) = (fixture_text("pkcs8.pem"), fs::read(fixture("pkcs8.der")).unwrap());
+    let (pem, der) = (
+        fixture_text("pkcs8.pem"),
+        fs::read(fixture("pkcs8.der")).unwrap(),
+    );
     let (n, d) = (fill("<login.n>"), fill("<login.d>"));
     let cases: [(Vec<u8>, &str); 12] = [
         ("\n".into(), "is empty"),
@@ -164,22 +212,43 @@ fn names_what_is_wrong_with_a_file() {
         (fixture_text("elliptic.pem").into(), "not an RSA key"),
         (b"\xac\xed\0\x05".into(), "serialized Java"),
         ("port = 43594".into(), "no whole modulus"),
-        (format!("modulus = {}5", &n[..250]).into(), "modulus, line 1 is no RSA modulus"),
-        (format!("{{\"n\": \"{n}\", \"d\": \"{}", &d[..40]).into(), "cut short"),
-        (format!("n = {n}\nd = {}1", &d[..200]).into(), "does not belong"),
-        (fill("n = <old.n>\ne = 65537\nd = <old.d>").into(), "does not belong"),
+        (
+            format!("modulus = {}5", &n[..250]).into(),
+            "modulus, line 1 is no RSA modulus",
+        ),
+        (
+            format!("{{\"n\": \"{n}\", \"d\": \"{}", &d[..40]).into(),
+            "cut short",
+        ),
+        (
+            format!("n = {n}\nd = {}1", &d[..200]).into(),
+            "does not belong",
+        ),
+        (
+            fill("n = <old.n>\ne = 65537\nd = <old.d>").into(),
+            "does not belong",
+        ),
     ];
     for (contents, cause) in cases {
         let message = load(contents).unwrap_err();
-        assert!(message.contains(cause) && !message.contains(&d[..20]), "{message}");
+        assert!(
+            message.contains(cause) && !message.contains(&d[..20]),
+            "{message}"
+        );
     }
 }
 
 #[test]
 fn refuses_blocks_that_do_not_fit() {
     let key = fixture_key("long-exponent.pem");
-    assert_eq!(key.encrypt(&[10; 65]).unwrap_err().to_string(), "a block of 516 bits does not fit a key of 512 bits");
-    assert_eq!((key.decrypt(&[]), key.decrypt(&vec![1; 65535])), (None, None));
+    assert_eq!(
+        key.encrypt(&[10; 65]).unwrap_err().to_string(),
+        "a block of 516 bits does not fit a key of 512 bits"
+    );
+    assert_eq!(
+        (key.decrypt(&[]), key.decrypt(&vec![1; 65535])),
+        (None, None)
+    );
 }
 
 #[test]
@@ -188,10 +257,24 @@ fn saves_the_bytes_that_openssl_would() {
     let key = fixture_key("pkcs1.der");
     let private = key.save_pair(folder.path(), false).unwrap();
     assert_eq!(private, folder.path().join(PROXY_KEY_FILE));
-    assert_eq!(fs::read_to_string(folder.path().join(PROXY_PUBLIC_KEY_FILE)).unwrap(), fixture_text("spki.pem"));
-    assert_eq!(fs::read_to_string(&private).unwrap(), fixture_text("pkcs8.pem"));
-    assert!(key.save_pair(folder.path(), false).unwrap_err().to_string().contains("--force"));
-    assert_eq!(format!("{key:?}"), format!("1024-bit private key {} (DER)", key.fingerprint()));
+    assert_eq!(
+        fs::read_to_string(folder.path().join(PROXY_PUBLIC_KEY_FILE)).unwrap(),
+        fixture_text("spki.pem")
+    );
+    assert_eq!(
+        fs::read_to_string(&private).unwrap(),
+        fixture_text("pkcs8.pem")
+    );
+    assert!(
+        key.save_pair(folder.path(), false)
+            .unwrap_err()
+            .to_string()
+            .contains("--force")
+    );
+    assert_eq!(
+        format!("{key:?}"),
+        format!("1024-bit private key {} (DER)", key.fingerprint())
+    );
 }
 
 #[test]
@@ -199,7 +282,11 @@ fn generates_keys_of_the_size_asked_for() {
     for bits in [512, 1008, 1024] {
         let key = Key::generate(bits).unwrap();
         assert_eq!(key.bits(), bits);
-        assert_eq!(key.decrypt(&key.public().encrypt(&[10; 60]).unwrap()).unwrap(), [10; 60]);
+        assert_eq!(
+            key.decrypt(&key.public().encrypt(&[10; 60]).unwrap())
+                .unwrap(),
+            [10; 60]
+        );
     }
     assert!(Key::generate(64).is_err());
 }
@@ -223,11 +310,18 @@ fn a_key_file_under_the_wrong_flag_is_not_echoed() {
         .into_iter()
         .flat_map(|file| ["--config", "--protocol", "--names"].map(|flag| (file, flag)))
     {
-        let (folder, key) = (tempfile::tempdir().unwrap(), root.join("tests/fixtures/keys").join(file));
+        let (folder, key) = (
+            tempfile::tempdir().unwrap(),
+            root.join("tests/fixtures/keys").join(file),
+        );
         let text = std::fs::read_to_string(&key).unwrap();
         std::fs::write(
             folder.path().join("key.txt"),
-            if file.ends_with("json") { text.replace('\n', "") } else { text.clone() },
+            if file.ends_with("json") {
+                text.replace('\n', "")
+            } else {
+                text.clone()
+            },
         )
         .unwrap();
         let run = crate::support::runetap(folder.path())
@@ -235,8 +329,14 @@ fn a_key_file_under_the_wrong_flag_is_not_echoed() {
             .output()
             .unwrap();
         let said = String::from_utf8(run.stderr).unwrap();
-        let mut pieces =
-            text.as_bytes().windows(40).map(String::from_utf8_lossy).filter(|piece| !piece.contains([' ', '-']));
-        assert!(run.status.code() == Some(2) && !pieces.any(|piece| said.contains(&*piece)), "{said}");
+        let mut pieces = text
+            .as_bytes()
+            .windows(40)
+            .map(String::from_utf8_lossy)
+            .filter(|piece| !piece.contains([' ', '-']));
+        assert!(
+            run.status.code() == Some(2) && !pieces.any(|piece| said.contains(&*piece)),
+            "{said}"
+        );
     }
 }

@@ -18,12 +18,19 @@ pub struct Pty {
 impl Pty {
     /// Runs `runetap` in a folder, which also takes its notebook.
     pub fn start(folder: &Path, args: &[&str], (cols, rows): (u16, u16)) -> Self {
-        let pair = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        let pair = native_pty_system()
+            .openpty(PtySize {
+                rows,
+                cols,
+                ..PtySize::default()
+            })
+            .unwrap();
         let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_runetap"));
         command.args(args);
         command.cwd(folder);
         command.env("RUNETAP_NOTEBOOK", folder.join("variables.json"));
-        let (child, (sender, output)) = (pair.slave.spawn_command(command).unwrap(), mpsc::channel());
+        let (child, (sender, output)) =
+            (pair.slave.spawn_command(command).unwrap(), mpsc::channel());
         let (mut reader, mut buffer) = (pair.master.try_clone_reader().unwrap(), vec![0; 1 << 16]);
         std::thread::spawn(move || {
             while let Ok(count @ 1..) = reader.read(&mut buffer) {
@@ -34,7 +41,13 @@ impl Pty {
             vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0),
             pair.master.take_writer().unwrap(),
         );
-        Self { child, terminal, keyboard, output, _master: pair.master }
+        Self {
+            child,
+            terminal,
+            keyboard,
+            output,
+            _master: pair.master,
+        }
     }
 
     pub fn press(&mut self, keys: &str) {
@@ -44,15 +57,20 @@ impl Pty {
     pub fn wait_until(&mut self, shows: impl Fn(&vt100::Screen) -> bool) {
         while !shows(self.terminal.screen()) {
             let bytes = self.output.recv_timeout(Duration::from_secs(120));
-            self.terminal
-                .process(&bytes.unwrap_or_else(|_| panic!("it stays at:\n{}", self.terminal.screen().contents())));
+            self.terminal.process(
+                &bytes.unwrap_or_else(|_| {
+                    panic!("it stays at:\n{}", self.terminal.screen().contents())
+                }),
+            );
         }
     }
 
     /// Takes in all that is written within a time.
     pub fn drain(&mut self, time: Duration) {
         std::thread::sleep(time);
-        self.output.try_iter().for_each(|bytes| self.terminal.process(&bytes));
+        self.output
+            .try_iter()
+            .for_each(|bytes| self.terminal.process(&bytes));
     }
 
     pub fn wait_for(&mut self, text: &str) {

@@ -59,16 +59,32 @@ impl Story {
     pub fn empty() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("story.jsonl");
-        let (mut file, protocol) = (File::create(&path).unwrap(), Protocol::parse("story", REVISION).unwrap());
+        let (mut file, protocol) = (
+            File::create(&path).unwrap(),
+            Protocol::parse("story", REVISION).unwrap(),
+        );
         writeln!(file, r#"{{"type":"capture","format":1}}"#).unwrap();
         let (varbits, variables) = Default::default();
-        Self { folder, path, seq: 0, time_us: 0, conn: 0, offset: 0, file, protocol, varbits, variables }
+        Self {
+            folder,
+            path,
+            seq: 0,
+            time_us: 0,
+            conn: 0,
+            offset: 0,
+            file,
+            protocol,
+            varbits,
+            variables,
+        }
     }
 
     /// A player is in the game, and no varbits are known.
     pub fn begin() -> Self {
         let mut story = Self::empty();
-        story.record(json!({ "type": "protocol", "name": "story", "text": story.protocol.resolved_text() }));
+        story.record(
+            json!({ "type": "protocol", "name": "story", "text": story.protocol.resolved_text() }),
+        );
         story.log_in("alice", 1);
         story
     }
@@ -76,20 +92,29 @@ impl Story {
     /// A download, a login, and a quest step among clocks, with the marks a and b around it. Then a desync.
     pub fn whole() -> Self {
         let mut story = Self::empty();
-        story.record(json!({ "type": "protocol", "name": "story", "text": story.protocol.resolved_text() }));
+        story.record(
+            json!({ "type": "protocol", "name": "story", "text": story.protocol.resolved_text() }),
+        );
         story.conn = 1;
         story.record(json!({ "type": "js5_hello", "revision": 751, "protocol": "story", "payload": "", "fields": {} }));
-        let asked = story.record(json!({ "type": "js5_request", "archive": 2, "group": 69, "urgent": true }));
+        let asked = story
+            .record(json!({ "type": "js5_request", "archive": 2, "group": 69, "urgent": true }));
         story.record(json!({ "type": "js5_request", "archive": 7, "group": 1, "urgent": false }));
         story.time_us += 12_500;
-        story.record(json!({ "type": "js5_response", "archive": 2, "group": 69, "length": 740, "crc": 7,
-                             "compression": 2, "request": asked, "wait_us": 12_500 }));
+        story.record(
+            json!({ "type": "js5_response", "archive": 2, "group": 69, "length": 740, "crc": 7,
+                             "compression": 2, "request": asked, "wait_us": 12_500 }),
+        );
         story.record(json!({ "type": "close", "from": "client", "how": "closed", "bytes": 30 }));
         story.define();
         story.log_in("alice", 1);
         story.set(QUEST, 1);
         let stock = json!([{ "obj": 1933, "price": 10 }, { "obj": 1944, "price": 4 }]);
-        story.packet(Side::Server, "SHOP", json!({ "panel": 548 << 16 | 12, "stock": stock }));
+        story.packet(
+            Side::Server,
+            "SHOP",
+            json!({ "panel": 548 << 16 | 12, "stock": stock }),
+        );
         story.record(
             json!({ "type": "packet", "from": "server", "opcode": 4, "length": 9, "payload": "87010203ff48690000" }),
         );
@@ -97,11 +122,14 @@ impl Story {
         let before = story.seq;
         story.tick(2);
         story.packet(Side::Client, "TALK", json!({ "npc_index": 278 }));
-        story.packet(Side::Server, "SAY", json!({ "text": "The cook asks for your help." }));
+        story.packet(
+            Side::Server,
+            "SAY",
+            json!({ "text": "The cook asks for your help." }),
+        );
         story.set(QUEST, 0x4000_0011);
         story.tick(2);
-        let marks =
-            json!({ "marks": [{ "name": "a", "seq": before, "note": "talk" }, { "name": "b", "seq": story.seq }] });
+        let marks = json!({ "marks": [{ "name": "a", "seq": before, "note": "talk" }, { "name": "b", "seq": story.seq }] });
         std::fs::write(story.path.with_added_extension("marks"), marks.to_string()).unwrap();
         story.tick(4);
         let offset = story.offset;
@@ -138,14 +166,20 @@ impl Story {
             "varbit_names": [[26, "met_the_cook"], [3550, "cook_stage"], [8354, "minute"]],
             "varp_names": [[CLOCK, "tick"]],
         });
-        self.varbits.add(serde_json::from_value::<Definitions>(definitions.clone()).unwrap());
+        self.varbits
+            .add(serde_json::from_value::<Definitions>(definitions.clone()).unwrap());
         self.record(definitions);
     }
 
     pub fn log_in(&mut self, name: &str, player: u32) {
         (self.conn, self.offset, self.variables) = (self.conn + 1, 0, Variables::default());
         let details = json!({ "username": name, "memory": 512 });
-        let payload = self.protocol.layout("story_details").unwrap().encode(&details).unwrap();
+        let payload = self
+            .protocol
+            .layout("story_details")
+            .unwrap()
+            .encode(&details)
+            .unwrap();
         self.record(json!({
             "type": "login", "revision": 751, "kind": "world", "reconnect": false, "seed": [1, 2, 3, 4], "username": name,
             "player": player, "protocol": "story", "opcode": 16, "opened_with": "proxy_key", "xtea": true,
@@ -153,7 +187,9 @@ impl Story {
         }));
         self.record(json!({ "type": "login_response", "code": 2, "text": "logged in", "fresh": true, "payload": "", "fields": {} }));
         let start = json!({ "offset": 0, "spent": 0 });
-        self.record(json!({ "type": "game_start", "isaac": true, "client": start, "server": start }));
+        self.record(
+            json!({ "type": "game_start", "isaac": true, "client": start, "server": start }),
+        );
     }
 
     pub fn restate(&mut self, state: State) {
@@ -168,18 +204,38 @@ impl Story {
 
     fn packet_record(&mut self, from: Side, name: &str, fields: Value) -> Value {
         let known = self.protocol.tables[from].named(name).unwrap();
-        let (payload, offset) = (known.layout.as_ref().unwrap().encode(&fields).unwrap(), self.offset);
+        let (payload, offset) = (
+            known.layout.as_ref().unwrap().encode(&fields).unwrap(),
+            self.offset,
+        );
         self.offset += 1 + payload.len() as u64;
         json!({ "type": "packet", "from": from, "offset": offset, "opcode": known.opcode, "name": name,
                 "length": payload.len(), "payload": const_hex::encode(payload), "fields": fields })
     }
 
     pub fn set(&mut self, varp: u32, value: i64) -> u64 {
-        let exact = |number: i64| if number.abs() > 1 << 53 { json!(number.to_string()) } else { json!(number) };
-        let name = if i32::try_from(value).is_ok() { "VARP_LARGE" } else { "VARP_LONG" };
-        let (mut packet, mut altered) =
-            (self.packet_record(Side::Server, name, json!({ "id": varp, "value": exact(value) })), vec![]);
-        self.variables.set(&self.varbits, VarKind::Varp, varp, value, &mut altered);
+        let exact = |number: i64| {
+            if number.abs() > 1 << 53 {
+                json!(number.to_string())
+            } else {
+                json!(number)
+            }
+        };
+        let name = if i32::try_from(value).is_ok() {
+            "VARP_LARGE"
+        } else {
+            "VARP_LONG"
+        };
+        let (mut packet, mut altered) = (
+            self.packet_record(
+                Side::Server,
+                name,
+                json!({ "id": varp, "value": exact(value) }),
+            ),
+            vec![],
+        );
+        self.variables
+            .set(&self.varbits, VarKind::Varp, varp, value, &mut altered);
         packet["changes"] = altered
             .iter()
             .map(|it| json!({ "var": it.kind, "id": it.id, "old": exact(it.old), "new": exact(it.new) }))
@@ -206,14 +262,24 @@ impl Story {
 
     pub fn command(&self, command: &str, args: &[&str]) -> Command {
         let mut runetap = Command::new(env!("CARGO_BIN_EXE_runetap"));
-        runetap.current_dir(self.folder.path()).env("RUNETAP_NOTEBOOK", self.notebook());
+        runetap
+            .current_dir(self.folder.path())
+            .env("RUNETAP_NOTEBOOK", self.notebook());
         runetap.args([command, "story.jsonl"]).args(args);
         runetap
     }
 
     /// What a command prints, which must succeed.
     pub fn run(&self, command: &str, args: &[&str]) -> String {
-        String::from_utf8(self.command(command, args).assert().success().get_output().stdout.clone()).unwrap()
+        String::from_utf8(
+            self.command(command, args)
+                .assert()
+                .success()
+                .get_output()
+                .stdout
+                .clone(),
+        )
+        .unwrap()
     }
 
     pub fn vars(&self, args: &[&str]) -> Value {

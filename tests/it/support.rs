@@ -37,7 +37,11 @@ pub struct LogIn {
 
 impl Default for LogIn {
     fn default() -> Self {
-        let (username, password, key) = ("alice b".into(), "hunter-2-pw".into(), Some(SERVER_KEY.clone()));
+        let (username, password, key) = (
+            "alice b".into(),
+            "hunter-2-pw".into(),
+            Some(SERVER_KEY.clone()),
+        );
         Self {
             opcode: 16,
             username,
@@ -69,24 +73,49 @@ impl Talk {
     pub fn new(protocol: Arc<Protocol>, login: LogIn) -> Self {
         let request = &protocol.login.requests[&login.opcode];
         let filled = |part: &str, mut usual: Value| {
-            usual.as_object_mut().unwrap().extend(login.fields[part].as_object().cloned().unwrap_or_default());
+            usual
+                .as_object_mut()
+                .unwrap()
+                .extend(login.fields[part].as_object().cloned().unwrap_or_default());
             usual
         };
-        let magic = [10, 1].into_iter().find(|magic| request.rsa.encode(&json!({ "magic": magic })).is_ok());
+        let magic = [10, 1]
+            .into_iter()
+            .find(|magic| request.rsa.encode(&json!({ "magic": magic })).is_ok());
         let fields = json!({
             "header": filled("header", json!({ "revision": protocol.revision, "sub_revision": 1 })),
             "rsa": filled("rsa", json!({ "magic": magic, "seed": login.seed, "password": login.password })),
         });
-        let details =
-            request.details.encode(&filled("details", json!({ "name_form": 1, "username": login.username }))).unwrap();
-        let packet =
-            login_block::build(login.opcode, request, &fields, &details, login.key.as_ref(), login.xtea).unwrap();
-        let greeting = protocol.layout("login_greeting").unwrap().encode(&json!({})).unwrap();
+        let details = request
+            .details
+            .encode(&filled(
+                "details",
+                json!({ "name_form": 1, "username": login.username }),
+            ))
+            .unwrap();
+        let packet = login_block::build(
+            login.opcode,
+            request,
+            &fields,
+            &details,
+            login.key.as_ref(),
+            login.xtea,
+        )
+        .unwrap();
+        let greeting = protocol
+            .layout("login_greeting")
+            .unwrap()
+            .encode(&json!({}))
+            .unwrap();
 
         let mut response = vec![login.response];
         if let Some(def) = protocol.login.responses.get(&login.response) {
-            let body = def.layout(request.kind).encode(&filled("response", json!({ "player_index": 1 }))).unwrap();
-            def.size.write_length(body.len() + def.overstates, &mut response);
+            let body = def
+                .layout(request.kind)
+                .encode(&filled("response", json!({ "player_index": 1 })))
+                .unwrap();
+            def.size
+                .write_length(body.len() + def.overstates, &mut response);
             response.extend(body);
         }
         let turns = vec![
@@ -95,19 +124,38 @@ impl Talk {
             (Side::Client, packet),
             (Side::Server, response),
         ];
-        let keys = |side| if login.isaac { Keystream::new(login.seed, side) } else { Keystream::off() };
-        Self { writers: BySide::from_fn(|side| PacketWriter::new(keys(side), 0)), protocol, turns }
+        let keys = |side| {
+            if login.isaac {
+                Keystream::new(login.seed, side)
+            } else {
+                Keystream::off()
+            }
+        };
+        Self {
+            writers: BySide::from_fn(|side| PacketWriter::new(keys(side), 0)),
+            protocol,
+            turns,
+        }
     }
 
     /// Where that side's next packet will start.
     pub fn offset(&self, from: Side) -> u64 {
-        self.turns.iter().filter(|(side, _)| *side == from).map(|(_, bytes)| bytes.len() as u64).sum()
+        self.turns
+            .iter()
+            .filter(|(side, _)| *side == from)
+            .map(|(_, bytes)| bytes.len() as u64)
+            .sum()
     }
 
     pub fn send(&mut self, from: Side, name: &str, fields: Value) -> &mut Self {
-        let def =
-            self.protocol.tables[from].named(name).unwrap_or_else(|| panic!("no {name} in {}", self.protocol.name));
-        self.send_payload(from, def.opcode, &def.layout.as_ref().unwrap().encode(&fields).unwrap())
+        let def = self.protocol.tables[from]
+            .named(name)
+            .unwrap_or_else(|| panic!("no {name} in {}", self.protocol.name));
+        self.send_payload(
+            from,
+            def.opcode,
+            &def.layout.as_ref().unwrap().encode(&fields).unwrap(),
+        )
     }
 
     /// The payload need not suit the packet's size.
@@ -123,12 +171,19 @@ impl Talk {
     }
 
     pub fn varp(&mut self, id: u32, value: i32) -> &mut Self {
-        self.send(Side::Server, "VARP_LARGE", json!({ "id": id, "value": value }))
+        self.send(
+            Side::Server,
+            "VARP_LARGE",
+            json!({ "id": id, "value": value }),
+        )
     }
 
     /// With the server's private key and this talk's revision.
     pub fn settings(&self) -> Settings {
-        Settings { protocol: Some(self.protocol.clone()), ..settings() }
+        Settings {
+            protocol: Some(self.protocol.clone()),
+            ..settings()
+        }
     }
 
     pub fn decode(&self) -> Vec<Record> {
@@ -138,7 +193,13 @@ impl Talk {
 
 /// With the server's private key alone.
 pub fn settings() -> Settings {
-    Settings { keys: Keyring { proxy: Vec::new(), server: vec![SERVER_KEY.clone()] }, ..Settings::default() }
+    Settings {
+        keys: Keyring {
+            proxy: Vec::new(),
+            server: vec![SERVER_KEY.clone()],
+        },
+        ..Settings::default()
+    }
 }
 
 /// The lines of a capture, without its header, of these connections one after the other. Each turn takes a millisecond.
@@ -146,32 +207,56 @@ pub fn lines<'a>(settings: Settings, connections: impl IntoIterator<Item = &'a T
     lines_every(1000, settings, connections)
 }
 
-pub fn lines_every<'a>(turn_us: u64, settings: Settings, connections: impl IntoIterator<Item = &'a Turns>) -> Vec<u8> {
+pub fn lines_every<'a>(
+    turn_us: u64,
+    settings: Settings,
+    connections: impl IntoIterator<Item = &'a Turns>,
+) -> Vec<u8> {
     let (mut decoder, mut time_us) = (Decoder::new(Arc::new(settings)), 0);
     for turns in connections {
-        let conn = decoder.open(time_us, Open { client: "127.0.0.1:50000".into(), server: "127.0.0.1:43595".into() });
+        let conn = decoder.open(
+            time_us,
+            Open {
+                client: "127.0.0.1:50000".into(),
+                server: "127.0.0.1:43595".into(),
+            },
+        );
         for (from, bytes) in turns {
             time_us += turn_us;
             decoder.feed(conn, time_us, *from, bytes);
         }
-        Side::BOTH.into_iter().for_each(|from| decoder.close(conn, time_us, from, Ending::Closed));
+        Side::BOTH
+            .into_iter()
+            .for_each(|from| decoder.close(conn, time_us, from, Ending::Closed));
     }
     let mut lines = Vec::new();
     decoder.journal().take_lines(&mut lines);
     lines
 }
 
-pub fn decode<'a>(settings: Settings, connections: impl IntoIterator<Item = &'a Turns>) -> Vec<Record> {
+pub fn decode<'a>(
+    settings: Settings,
+    connections: impl IntoIterator<Item = &'a Turns>,
+) -> Vec<Record> {
     parsed(&lines(settings, connections))
 }
 
 pub fn parsed(lines: &[u8]) -> Vec<Record> {
-    serde_json::Deserializer::from_slice(lines).into_iter().map(Result::unwrap).collect()
+    serde_json::Deserializer::from_slice(lines)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect()
 }
 
 pub fn write_capture(path: &Path, records: &[Record]) -> PathBuf {
-    let mut text = format!("{}\n", json!(Header::new("proxy", Some(1_700_000_000_000_000)))).into_bytes();
-    records.iter().for_each(|record| record.write_line(&mut text));
+    let mut text = format!(
+        "{}\n",
+        json!(Header::new("proxy", Some(1_700_000_000_000_000)))
+    )
+    .into_bytes();
+    records
+        .iter()
+        .for_each(|record| record.write_line(&mut text));
     fs::write(path, text).unwrap();
     path.to_owned()
 }
@@ -179,15 +264,25 @@ pub fn write_capture(path: &Path, records: &[Record]) -> PathBuf {
 /// Each segment takes 5 ms.
 pub fn write_pcap<'a>(path: &Path, connections: impl IntoIterator<Item = &'a Turns>) {
     let mut file = BufWriter::new(File::create(path).unwrap());
-    file.write_all(&[0xa1b2_c3d4u32, 4 << 16 | 2, 0, 0, 65535, 1].map(u32::to_le_bytes).concat()).unwrap();
+    file.write_all(
+        &[0xa1b2_c3d4u32, 4 << 16 | 2, 0, 0, 65535, 1]
+            .map(u32::to_le_bytes)
+            .concat(),
+    )
+    .unwrap();
     let mut micros = 0u64;
     for (turns, port) in connections.into_iter().zip(1024..) {
         let (ports, mut sequence) = (BySide([port, 43594]), BySide([0u32; 2]));
-        let data =
-            turns.iter().flat_map(|(from, bytes)| bytes.chunks(1400).map(move |segment| (*from, segment, false)));
-        let [opening, closing] = [true, false].map(|syn| Side::BOTH.map(|from| (from, &[][..], syn)));
+        let data = turns.iter().flat_map(|(from, bytes)| {
+            bytes
+                .chunks(1400)
+                .map(move |segment| (*from, segment, false))
+        });
+        let [opening, closing] =
+            [true, false].map(|syn| Side::BOTH.map(|from| (from, &[][..], syn)));
         for (from, segment, syn) in opening.into_iter().chain(data).chain(closing) {
-            let tcp = PacketBuilder::ethernet2([0; 6], [0; 6]).ipv4([127, 0, 0, 1], [127, 0, 0, 1], 64);
+            let tcp =
+                PacketBuilder::ethernet2([0; 6], [0; 6]).ipv4([127, 0, 0, 1], [127, 0, 0, 1], 64);
             let tcp = tcp.tcp(ports[from], ports[from.other()], sequence[from], 65535);
             let tcp = if syn {
                 tcp.syn()
@@ -196,13 +291,23 @@ pub fn write_pcap<'a>(path: &Path, connections: impl IntoIterator<Item = &'a Tur
             } else {
                 tcp
             };
-            let tcp = if syn && from == Side::Client { tcp } else { tcp.ack(sequence[from.other()]) };
-            (sequence[from], micros) = (sequence[from] + segment.len().max(1) as u32, micros + 5000);
+            let tcp = if syn && from == Side::Client {
+                tcp
+            } else {
+                tcp.ack(sequence[from.other()])
+            };
+            (sequence[from], micros) =
+                (sequence[from] + segment.len().max(1) as u32, micros + 5000);
             let length = tcp.size(segment.len()) as u32;
             file.write_all(
-                &[(micros / 1_000_000) as u32, (micros % 1_000_000) as u32, length, length]
-                    .map(u32::to_le_bytes)
-                    .concat(),
+                &[
+                    (micros / 1_000_000) as u32,
+                    (micros % 1_000_000) as u32,
+                    length,
+                    length,
+                ]
+                .map(u32::to_le_bytes)
+                .concat(),
             )
             .unwrap();
             tcp.write(&mut file, segment).unwrap();
@@ -213,15 +318,26 @@ pub fn write_pcap<'a>(path: &Path, connections: impl IntoIterator<Item = &'a Tur
 pub fn packets(records: &[Record]) -> Vec<&Packet> {
     records
         .iter()
-        .filter_map(|record| if let Body::Packet(packet) = &record.body { Some(packet) } else { None })
+        .filter_map(|record| {
+            if let Body::Packet(packet) = &record.body {
+                Some(packet)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
 pub fn findings<'a>(records: &'a [Record], code: &str) -> Vec<&'a Finding> {
-    let all = records
-        .iter()
-        .filter_map(|record| if let Body::Finding(finding) = &record.body { Some(finding) } else { None });
-    all.filter(|finding| code.is_empty() || finding.code.as_str() == code).collect()
+    let all = records.iter().filter_map(|record| {
+        if let Body::Finding(finding) = &record.body {
+            Some(finding)
+        } else {
+            None
+        }
+    });
+    all.filter(|finding| code.is_empty() || finding.code.as_str() == code)
+        .collect()
 }
 
 /// The binary, run in `folder`, where it also keeps what it remembers.
@@ -236,7 +352,9 @@ pub fn runetap(folder: &Path) -> std::process::Command {
 
 /// A file of the third-party material beside the repository. A test that calls this is `#[ignore]`d.
 pub fn shared(path: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../shared")
+        .join(path);
     assert!(path.exists(), "{} is missing", path.display());
     path
 }
@@ -244,13 +362,37 @@ pub fn shared(path: &str) -> PathBuf {
 /// A recorded case's connections, and the settings that open them.
 pub fn recorded(case: &str) -> (Settings, Vec<Turns>) {
     let folder = shared(&format!("conformance/cases/{case}"));
-    let truth: Value = serde_json::from_slice(&fs::read(folder.join("case.json")).unwrap()).unwrap();
-    let connections = truth["connections"].as_array().unwrap().iter().zip(1..).map(|(connection, number)| {
-        let mut sent =
-            BySide::from_fn(|side| fs::read(folder.join(format!("{number}.{side}.bin"))).unwrap().into_iter());
-        let turns: Vec<(Side, usize)> = serde_json::from_value(connection["turns"].clone()).unwrap();
-        turns.into_iter().map(|(side, length)| (side, sent[side].by_ref().take(length).collect())).collect()
-    });
-    let server = KeyFile::load(folder.join("key.json")).map(|file| file.keys().to_vec()).unwrap_or_default();
-    (Settings { keys: Keyring { proxy: Vec::new(), server }, ..Settings::default() }, connections.collect())
+    let truth: Value =
+        serde_json::from_slice(&fs::read(folder.join("case.json")).unwrap()).unwrap();
+    let connections = truth["connections"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .zip(1..)
+        .map(|(connection, number)| {
+            let mut sent = BySide::from_fn(|side| {
+                fs::read(folder.join(format!("{number}.{side}.bin")))
+                    .unwrap()
+                    .into_iter()
+            });
+            let turns: Vec<(Side, usize)> =
+                serde_json::from_value(connection["turns"].clone()).unwrap();
+            turns
+                .into_iter()
+                .map(|(side, length)| (side, sent[side].by_ref().take(length).collect()))
+                .collect()
+        });
+    let server = KeyFile::load(folder.join("key.json"))
+        .map(|file| file.keys().to_vec())
+        .unwrap_or_default();
+    (
+        Settings {
+            keys: Keyring {
+                proxy: Vec::new(),
+                server,
+            },
+            ..Settings::default()
+        },
+        connections.collect(),
+    )
 }

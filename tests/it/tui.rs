@@ -2,7 +2,9 @@
 
 use std::sync::mpsc;
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
 use insta::assert_snapshot;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -27,9 +29,15 @@ struct User {
 
 impl User {
     fn with(story: &Story, (width, height): (u16, u16), options: Options) -> Self {
-        let options = Options { capture: story.path.clone(), ..options };
+        let options = Options {
+            capture: story.path.clone(),
+            ..options
+        };
         let app = App::new(options, Notebook::open(story.notebook()).unwrap()).unwrap();
-        let mut user = Self { app, terminal: Terminal::new(TestBackend::new(width, height)).unwrap() };
+        let mut user = Self {
+            app,
+            terminal: Terminal::new(TestBackend::new(width, height)).unwrap(),
+        };
         user.look();
         user
     }
@@ -39,8 +47,18 @@ impl User {
     }
 
     fn watching(story: &Story, size: (u16, u16)) -> Self {
-        let live = Live { welcome: vec!["Point your client at 127.0.0.1:43594.".into()], notices: mpsc::channel().1 };
-        Self::with(story, size, Options { live: Some(live), ..Options::default() })
+        let live = Live {
+            welcome: vec!["Point your client at 127.0.0.1:43594.".into()],
+            notices: mpsc::channel().1,
+        };
+        Self::with(
+            story,
+            size,
+            Options {
+                live: Some(live),
+                ..Options::default()
+            },
+        )
     }
 
     /// The screen, once all work is done.
@@ -52,9 +70,18 @@ impl User {
     }
 
     fn glimpse(&mut self) -> String {
-        let buffer = self.terminal.draw(|frame| self.app.draw(frame)).unwrap().buffer;
-        let lines = buffer.content.chunks(buffer.area.width.into()).map(|line| line.iter().map(|cell| cell.symbol()));
-        lines.map(|line| line.collect::<String>().trim_end().to_owned() + "\n").collect()
+        let buffer = self
+            .terminal
+            .draw(|frame| self.app.draw(frame))
+            .unwrap()
+            .buffer;
+        let lines = buffer
+            .content
+            .chunks(buffer.area.width.into())
+            .map(|line| line.iter().map(|cell| cell.symbol()));
+        lines
+            .map(|line| line.collect::<String>().trim_end().to_owned() + "\n")
+            .collect()
     }
 
     fn press(&mut self, keys: &str) -> String {
@@ -72,21 +99,36 @@ impl User {
     }
 
     fn mouse(&mut self, kind: MouseEventKind, column: u16, row: u16) -> String {
-        self.app.handle(&Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }));
+        self.app.handle(&Event::Mouse(MouseEvent {
+            kind,
+            column,
+            row,
+            modifiers: KeyModifiers::NONE,
+        }));
         self.look()
     }
 
     fn click_on(&mut self, text: &str) -> String {
         let screen = self.look();
-        let (row, (before, _)) =
-            screen.lines().enumerate().find_map(|(row, line)| Some((row, line.split_once(text)?))).unwrap();
-        self.mouse(MouseEventKind::Down(MouseButton::Left), before.chars().count() as u16, row as u16)
+        let (row, (before, _)) = screen
+            .lines()
+            .enumerate()
+            .find_map(|(row, line)| Some((row, line.split_once(text)?)))
+            .unwrap();
+        self.mouse(
+            MouseEventKind::Down(MouseButton::Left),
+            before.chars().count() as u16,
+            row as u16,
+        )
     }
 
     /// The text of the cells that have an attribute, which is all that is left of a style under `NO_COLOR`.
     fn cells_with(&self, modifier: Modifier) -> String {
         let cells = self.terminal.backend().buffer().content.iter();
-        cells.filter(|cell| cell.modifier.contains(modifier)).map(|cell| cell.symbol()).collect()
+        cells
+            .filter(|cell| cell.modifier.contains(modifier))
+            .map(|cell| cell.symbol())
+            .collect()
     }
 }
 
@@ -97,7 +139,10 @@ fn shows(screen: &str, text: &str) {
 
 /// The first line that has the pointer.
 fn selected(screen: &str) -> &str {
-    screen.lines().find(|line| line.contains('▸')).unwrap_or(screen)
+    screen
+        .lines()
+        .find(|line| line.contains('▸'))
+        .unwrap_or(screen)
 }
 
 #[test]
@@ -116,9 +161,20 @@ fn every_screen_at_both_sizes() {
         ("help", "?"),
     ];
     for size @ (width, height) in [SMALL, LARGE] {
-        let shot = |(name, keys)| format!("== {name}\n{}", User::viewing(&Story::whole(), size).press(keys));
-        let welcome = format!("== welcome\n{}", User::watching(&Story::empty(), size).look());
-        assert_snapshot!(format!("{width}x{height}"), screens.map(shot).concat() + &welcome);
+        let shot = |(name, keys)| {
+            format!(
+                "== {name}\n{}",
+                User::viewing(&Story::whole(), size).press(keys)
+            )
+        };
+        let welcome = format!(
+            "== welcome\n{}",
+            User::watching(&Story::empty(), size).look()
+        );
+        assert_snapshot!(
+            format!("{width}x{height}"),
+            screens.map(shot).concat() + &welcome
+        );
     }
 }
 
@@ -129,7 +185,11 @@ fn fields_and_bytes_select_each_other_and_uncovered_bytes_stand_out() {
     user.press("/SHOP\n\tjjj");
     shows(&user.cells_with(Modifier::REVERSED), "07 8d");
     shows(&user.press("\tllllll"), "1944");
-    assert!(user.look().lines().any(|line| line.contains('▸') && line.contains("obj") && line.contains("1944")));
+    assert!(
+        user.look()
+            .lines()
+            .any(|line| line.contains('▸') && line.contains("obj") && line.contains("1944"))
+    );
     shows(&user.press("\x1bflogin\n"), "2 not covered");
     assert_eq!(user.cells_with(Modifier::UNDERLINED), "beef");
 }
@@ -159,9 +219,15 @@ fn a_js5_request_and_its_response_lead_to_each_other() {
 fn a_filter_completes_is_remembered_and_takes_one_key_for_a_kind_of_packet() {
     let story = Story::whole();
     let mut user = User::viewing(&story, SMALL);
-    shows(&user.press("fvarbit == cook_\t\n"), "1 of 74 records · varbit == cook_stage");
+    shows(
+        &user.press("fvarbit == cook_\t\n"),
+        "1 of 74 records · varbit == cook_stage",
+    );
     shows(&user.press("o"), "44 of 74 records · name == VARP_LARGE");
-    shows(&user.press("\x1bx"), "30 of 74 records · not name == VARP_LARGE");
+    shows(
+        &user.press("\x1bx"),
+        "30 of 74 records · not name == VARP_LARGE",
+    );
     shows(&user.press("f↑↑↑\n"), "1 of 74 records");
 }
 
@@ -178,7 +244,10 @@ fn the_variable_behind_an_action_is_three_keys_away_in_a_live_session() {
     let screen = user.press(" ");
     shows(selected(&screen), "varbit 26 met_the_cook");
     shows(&screen, "2 muted, a shows them · vars --between a b");
-    assert_eq!(story.vars(&["--between", "a", "b"])["candidates"][0]["id"], 26);
+    assert_eq!(
+        story.vars(&["--between", "a", "b"])["candidates"][0]["id"],
+        26
+    );
     shows(selected(&user.press("\n\n")), &format!(" {seq} "));
 }
 
@@ -221,7 +290,10 @@ fn a_retraction_that_comes_live_hides_the_void_packets_and_corrects_the_variable
     shows(&user.look(), "5 → 666");
     story.record(json!({ "type": "retract", "from": "server", "offset": offset }));
     let screen = user.look();
-    assert!(!screen.contains("666") && screen.matches("0 → 5").count() == 2, "{screen}");
+    assert!(
+        !screen.contains("666") && screen.matches("0 → 5").count() == 2,
+        "{screen}"
+    );
 }
 
 #[test]
@@ -253,7 +325,8 @@ fn variables_are_shown_at_any_moment_and_for_any_player() {
 #[test]
 fn pins_mutes_names_and_marks_last_from_one_run_to_the_next() {
     let story = Story::whole();
-    User::viewing(&story, SMALL).press("2/varbit 20410\npnwhole quest\n\x1b/3550\nx1:9\nmlook here\n");
+    User::viewing(&story, SMALL)
+        .press("2/varbit 20410\npnwhole quest\n\x1b/3550\nx1:9\nmlook here\n");
     let mut user = User::viewing(&story, SMALL);
     shows(selected(&user.press(":look here\n")), "[c look here]");
     shows(selected(&user.press("2")), "*varbit 20410 whole_quest");
@@ -283,7 +356,10 @@ fn the_findings_are_those_that_check_prints() {
     }
     let printed = story.command("check", &["--json"]).output().unwrap().stdout;
     assert_eq!(printed.iter().filter(|&&byte| byte == b'\n').count(), 2);
-    shows(&User::viewing(&story, SMALL).press("5"), "1 error, 1 warning ");
+    shows(
+        &User::viewing(&story, SMALL).press("5"),
+        "1 error, 1 warning ",
+    );
 }
 
 #[test]
@@ -297,7 +373,10 @@ fn a_record_is_copied_as_text_json_or_hex() {
     };
     assert_eq!(copy("yh"), "0196");
     shows(&copy("yt"), "  npc_index: 278\n");
-    assert_eq!(copy("yj") + "\n", story.run("show", &["--json", "--filter", "TALK"]));
+    assert_eq!(
+        copy("yj") + "\n",
+        story.run("show", &["--json", "--filter", "TALK"])
+    );
 }
 
 #[test]
@@ -315,7 +394,13 @@ fn exporting_and_decoding_again_are_handed_over_and_their_outcome_is_shown() {
     let mut user = User::with(&story, SMALL, options);
     shows(&user.press("em"), "error: the disk is full");
     user.press("fclient\nef\x1b");
-    assert_eq!(asked.try_iter().collect::<Vec<_>>(), [Selection::Between(53, 64), Selection::Filter("client".into())]);
+    assert_eq!(
+        asked.try_iter().collect::<Vec<_>>(),
+        [
+            Selection::Between(53, 64),
+            Selection::Filter("client".into())
+        ]
+    );
     shows(&user.press("Rj"), " 4 records");
     shows(&user.press("B"), " 74 records");
 }
@@ -336,14 +421,25 @@ fn a_key_being_released_does_nothing() {
 
 #[test]
 fn no_keys_clicks_or_sizes_cause_a_panic_or_let_wire_text_steer_the_terminal() {
-    let keys: Vec<_> = "11223345jjjkkhlgG\n\n\t\t\t\x1b\x1b\x1b fioxmMnNv[]/:yetspPauc?é↑".chars().collect();
+    let keys: Vec<_> = "11223345jjjkkhlgG\n\n\t\t\t\x1b\x1b\x1b fioxmMnNv[]/:yetspPauc?é↑"
+        .chars()
+        .collect();
     for seed in 0..4 {
-        let (mut story, mut random) =
-            (if seed == 0 { Story::empty() } else { Story::whole() }, StdRng::seed_from_u64(seed));
+        let (mut story, mut random) = (
+            if seed == 0 {
+                Story::empty()
+            } else {
+                Story::whole()
+            },
+            StdRng::seed_from_u64(seed),
+        );
         let mut user = User::viewing(&story, SMALL);
         for _ in 0..150 {
             match random.random_range(0..30) {
-                0 | 1 => user.terminal.backend_mut().resize(random.random_range(35..150), random.random_range(10..40)),
+                0 | 1 => user
+                    .terminal
+                    .backend_mut()
+                    .resize(random.random_range(35..150), random.random_range(10..40)),
                 2..6 => {
                     _ = user.mouse(
                         MouseEventKind::Down(MouseButton::Left),
@@ -374,13 +470,19 @@ fn the_real_binary_hunts_in_a_terminal_and_restores_it_on_q_and_on_a_signal() {
         story.tick(1);
         pty.wait_for("● live");
         if by_signal {
-            std::process::Command::new("kill").arg(pty.child.process_id().unwrap().to_string()).status().unwrap();
+            std::process::Command::new("kill")
+                .arg(pty.child.process_id().unwrap().to_string())
+                .status()
+                .unwrap();
         } else {
             pty.press("q");
         }
         pty.wait_until(|screen| !screen.alternate_screen() && !screen.hide_cursor());
         pty.drain(std::time::Duration::ZERO);
-        assert_eq!(pty.terminal.screen().mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+        assert_eq!(
+            pty.terminal.screen().mouse_protocol_mode(),
+            vt100::MouseProtocolMode::None
+        );
         assert!(pty.child.wait().unwrap().success());
     }
 }
@@ -389,9 +491,15 @@ fn the_real_binary_hunts_in_a_terminal_and_restores_it_on_q_and_on_a_signal() {
 fn a_capture_that_is_replaced_while_it_is_viewed_is_opened_afresh() {
     let [mut old, mut new] = [(); 2].map(|()| Story::begin());
     old.packet(Side::Server, "SAY", json!({ "text": "from the old file" }));
-    (0..3).for_each(|_| _ = new.packet(Side::Server, "SAY", json!({ "text": "from the new file" })));
+    (0..3)
+        .for_each(|_| _ = new.packet(Side::Server, "SAY", json!({ "text": "from the new file" })));
     let mut user = User::viewing(&old, LARGE);
     std::fs::rename(&new.path, &old.path).unwrap();
     let screen = user.look();
-    assert!(screen.contains("was replaced") && screen.contains("new file") && !screen.contains("old file"), "{screen}");
+    assert!(
+        screen.contains("was replaced")
+            && screen.contains("new file")
+            && !screen.contains("old file"),
+        "{screen}"
+    );
 }

@@ -14,13 +14,19 @@ use crate::workspace::{KEY, Workspace};
 const DEMO: &str = include_str!("../../captures/demo.jsonl");
 
 fn replay(server: &DemoServer) -> String {
-    format!("replay demo.jsonl --username ci#### --timeout 1 --server-key {KEY} --upstream {}", server.address())
+    format!(
+        "replay demo.jsonl --username ci#### --timeout 1 --server-key {KEY} --upstream {}",
+        server.address()
+    )
 }
 
 fn with_demo(fault: Option<Fault>) -> (Workspace, DemoServer) {
     let folder = Workspace::new();
     folder.write("demo.jsonl", DEMO);
-    (folder, DemoServer::start(SERVER_KEY.clone(), Duration::from_millis(10), fault).unwrap())
+    (
+        folder,
+        DemoServer::start(SERVER_KEY.clone(), Duration::from_millis(10), fault).unwrap(),
+    )
 }
 
 /// An Old School 1 world in which the own player gets these updates, one a tick.
@@ -29,7 +35,11 @@ fn own_player(updates: &[&[u8]]) -> Talk {
     (0..12).for_each(|id| _ = talk.varp(id, 70_000));
     talk.send(Server, "REBUILD_NORMAL", json!({}));
     for update in updates {
-        talk.send_payload(Server, 113, &[&[0b1000_0000, 0b0001_1111, 0b1111_1100], *update].concat());
+        talk.send_payload(
+            Server,
+            113,
+            &[&[0b1000_0000, 0b0001_1111, 0b1111_1100], *update].concat(),
+        );
     }
     talk
 }
@@ -52,9 +62,19 @@ fn a_warning_that_the_fixture_lacks_is_a_difference_even_in_a_volatile_packet() 
 
 #[test]
 fn the_own_players_animation_is_compared_and_where_it_faces_is_not() {
-    let (status, said) = diff(&own_player(&[&[0x10, 3, 1, 0]]), &own_player(&[&[0x10, 3, 2, 0]]));
+    let (status, said) = diff(
+        &own_player(&[&[0x10, 3, 1, 0]]),
+        &own_player(&[&[0x10, 3, 2, 0]]),
+    );
     assert!(status == 1 && said.contains("own animation"), "{said}");
-    assert_eq!(diff(&own_player(&[&[0x20, 1, 2]]), &own_player(&[&[0x20, 3, 4], &[0x20, 5, 6]])).0, 0);
+    assert_eq!(
+        diff(
+            &own_player(&[&[0x20, 1, 2]]),
+            &own_player(&[&[0x20, 3, 4], &[0x20, 5, 6]])
+        )
+        .0,
+        0
+    );
 }
 
 #[test]
@@ -62,7 +82,11 @@ fn update_refuses_a_run_in_which_the_server_sent_garbage() {
     for fault in [Fault::ShortPacket, Fault::UnreadBytes] {
         let (folder, server) = with_demo(Some(fault));
         let ran = folder.run(&(replay(&server) + " --update"));
-        assert!(ran.status == 1 && ran.said.contains("not updated"), "{}", ran.said);
+        assert!(
+            ran.status == 1 && ran.said.contains("not updated"),
+            "{}",
+            ran.said
+        );
         assert!(folder.read("demo.jsonl") == DEMO);
     }
 }
@@ -71,10 +95,19 @@ fn update_refuses_a_run_in_which_the_server_sent_garbage() {
 fn a_closed_pipe_changes_neither_the_exit_status_nor_the_files() {
     let (folder, server) = with_demo(Some(Fault::ChangedValue));
     folder.run("demo --headless --fault short-packet --capture broken.jsonl");
-    for line in [&(replay(&server) + " --junit results.xml"), "diff demo.jsonl broken.jsonl", "check broken.jsonl"] {
+    for line in [
+        &(replay(&server) + " --junit results.xml"),
+        "diff demo.jsonl broken.jsonl",
+        "check broken.jsonl",
+    ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let status = folder.command(line).stdout(writer).stderr(Stdio::null()).status().unwrap();
+        let status = folder
+            .command(line)
+            .stdout(writer)
+            .stderr(Stdio::null())
+            .status()
+            .unwrap();
         assert_eq!(status.code(), Some(1), "{line}");
     }
     assert!(folder.read("results.xml").contains(r#"failures="1""#));
@@ -88,10 +121,24 @@ fn an_edit_to_a_fixtures_fields_takes_effect_or_is_refused() {
         folder.write("demo.jsonl", DEMO.replacen(old, new, 1));
         folder.run(&replay(&server))
     };
-    let ran = edit(r#""fields":{"id":29,"value":33}"#, r#""fields":{"id":29,"value":49}"#);
-    assert!(ran.status == 1 && ran.said.contains("49 → 33"), "{}", ran.said);
-    let ran = edit(r#""fields":{"id":29,"value":33}"#, r#""fields":{"id":29,"value":33,"vaule":49}"#);
-    assert!(ran.status == 2 && ran.said.contains("vaule"), "{}", ran.said);
+    let ran = edit(
+        r#""fields":{"id":29,"value":33}"#,
+        r#""fields":{"id":29,"value":49}"#,
+    );
+    assert!(
+        ran.status == 1 && ran.said.contains("49 → 33"),
+        "{}",
+        ran.said
+    );
+    let ran = edit(
+        r#""fields":{"id":29,"value":33}"#,
+        r#""fields":{"id":29,"value":33,"vaule":49}"#,
+    );
+    assert!(
+        ran.status == 2 && ran.said.contains("vaule"),
+        "{}",
+        ran.said
+    );
 }
 
 /// A varp rises by 5 every 3 s from `start`, while the player acts every 1.1 s.
@@ -104,7 +151,8 @@ fn busy_player(start: i32) -> Vec<Record> {
             times_ms.push(time_ms as u64);
         }
         if time_ms % 1100 == 0 {
-            talk.send(Client, "ATTACK_NPC", json!({ "npc_index": 7 })).varp(time_ms as u32, 1);
+            talk.send(Client, "ATTACK_NPC", json!({ "npc_index": 7 }))
+                .varp(time_ms as u32, 1);
             times_ms.extend([time_ms as u64; 2]);
         }
     }

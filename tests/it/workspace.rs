@@ -24,7 +24,9 @@ pub struct Ran {
 impl Workspace {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        SERVER_KEY.save_pair(&folder.path().join("keys"), false).unwrap();
+        SERVER_KEY
+            .save_pair(&folder.path().join("keys"), false)
+            .unwrap();
         Self(folder)
     }
 
@@ -47,14 +49,19 @@ impl Workspace {
     /// `line` is split at spaces.
     pub fn command(&self, line: &str) -> Command {
         let mut command = runetap(self.0.path());
-        command.args(line.split_whitespace()).env("RUNETAP_PASSWORD", "a-test-password");
+        command
+            .args(line.split_whitespace())
+            .env("RUNETAP_PASSWORD", "a-test-password");
         command
     }
 
     pub fn run(&self, line: &str) -> Ran {
         let output = self.command(line).output().unwrap();
         let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        Ran { status: output.status.code().unwrap_or(-1), said }
+        Ran {
+            status: output.status.code().unwrap_or(-1),
+            said,
+        }
     }
 
     /// What a command that must succeed says.
@@ -69,6 +76,8 @@ impl Workspace {
     #[track_caller]
     pub fn import(&self, turns: &Turns, name: &str, flags: &str) -> String {
         write_pcap(&self.path("traffic.pcap"), [turns]);
-        self.ok(&format!("import traffic.pcap --output {name} --force --server-key {KEY} {flags}"))
+        self.ok(&format!(
+            "import traffic.pcap --output {name} --force --server-key {KEY} {flags}"
+        ))
     }
 }

@@ -23,7 +23,11 @@ pub fn size(bytes: u64) -> String {
     match (bytes.max(1).ilog10() / 3).min(4) {
         0 => format!("{bytes} B"),
         power => {
-            format!("{:.1} {}B", bytes as f64 / 1000f64.powi(power as i32), [' ', 'k', 'M', 'G', 'T'][power as usize])
+            format!(
+                "{:.1} {}B",
+                bytes as f64 / 1000f64.powi(power as i32),
+                [' ', 'k', 'M', 'G', 'T'][power as usize]
+            )
         }
     }
 }
@@ -37,7 +41,14 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 /// One bar for each value, from the least of them to the greatest.
 pub fn sparkline(values: &[i64]) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let (Some(&least), Some(&most)) = (values.iter().min(), values.iter().max()) else { return String::new() };
-    let bar = |&value: &i64| (u128::from(value.abs_diff(least)) * 7).div_ceil(most.abs_diff(least).max(1).into());
-    values.iter().map(|value| BARS[bar(value) as usize]).collect()
+    let (Some(&least), Some(&most)) = (values.iter().min(), values.iter().max()) else {
+        return String::new();
+    };
+    let bar = |&value: &i64| {
+        (u128::from(value.abs_diff(least)) * 7).div_ceil(most.abs_diff(least).max(1).into())
+    };
+    values
+        .iter()
+        .map(|value| BARS[bar(value) as usize])
+        .collect()
 }

@@ -32,40 +32,94 @@ impl Ruler {
             VarKind::Varbit => digest.varbits().get(var.id)?.varp,
             VarKind::Varc | VarKind::VarcString => return None,
         };
-        let varp = Var { kind: VarKind::Varp, id };
-        let change = digest.history(player).last_change(var, end).and_then(|row| digest.entry(varp, row));
+        let varp = Var {
+            kind: VarKind::Varp,
+            id,
+        };
+        let change = digest
+            .history(player)
+            .last_change(var, end)
+            .and_then(|row| digest.entry(varp, row));
         let now = || digest.value(player, varp, end);
         let (old, new) = change.map_or_else(|| (now(), now()), |change| (change.old, change.new));
         Some(Self::new(id, old.number(), new.number(), &digest.glossary))
     }
 
     fn new(varp: u32, old: i64, new: i64, glossary: &Glossary) -> Self {
-        let (changed, covered) = (changed_bits(old, new), covered_bits(&glossary.varbits, varp));
+        let (changed, covered) = (
+            changed_bits(old, new),
+            covered_bits(&glossary.varbits, varp),
+        );
         let is_wide = i32::try_from(new).is_err() || (changed | covered) >> 32 != 0;
-        let bytes = || (0..if is_wide { 8u8 } else { 4 }).rev().map(|byte| byte * 8);
-        let draw = |symbol: &dyn Fn(u8) -> char| {
-            bytes().map(|low| (low..low + 8).rev().map(symbol).collect()).collect::<Vec<String>>().join(" ")
+        let bytes = || {
+            (0..if is_wide { 8u8 } else { 4 })
+                .rev()
+                .map(|byte| byte * 8)
         };
-        let line = |bits, caption: &str, changed| RulerLine { bits, caption: caption.into(), varbit: None, changed };
+        let draw = |symbol: &dyn Fn(u8) -> char| {
+            bytes()
+                .map(|low| (low..low + 8).rev().map(symbol).collect())
+                .collect::<Vec<String>>()
+                .join(" ")
+        };
+        let line = |bits, caption: &str, changed| RulerLine {
+            bits,
+            caption: caption.into(),
+            varbit: None,
+            changed,
+        };
 
-        let scale: Vec<_> = bytes().map(|low| format!("{:<4}{low:>4}", low + 7)).collect();
-        let name = super::label(Var { kind: VarKind::Varp, id: varp }, glossary);
+        let scale: Vec<_> = bytes()
+            .map(|low| format!("{:<4}{low:>4}", low + 7))
+            .collect();
+        let name = super::label(
+            Var {
+                kind: VarKind::Varp,
+                id: varp,
+            },
+            glossary,
+        );
         let digits = draw(&|bit| if new >> bit & 1 == 1 { '1' } else { '0' });
-        let mut head = vec![line(scale.join(" "), "", false), line(digits, &format!("{name} = {new}"), false)];
+        let mut head = vec![
+            line(scale.join(" "), "", false),
+            line(digits, &format!("{name} = {new}"), false),
+        ];
         let uncovered = if covered == 0 { 0 } else { changed & !covered };
         if changed != 0 {
-            let mark = |bit| [' ', '^', '?'][(changed >> bit & 1) as usize + (uncovered >> bit & 1) as usize];
-            let caption = if uncovered == 0 { "^ just changed" } else { "^ just changed, ? in no varbit" };
+            let mark = |bit| {
+                [' ', '^', '?'][(changed >> bit & 1) as usize + (uncovered >> bit & 1) as usize]
+            };
+            let caption = if uncovered == 0 {
+                "^ just changed"
+            } else {
+                "^ just changed, ? in no varbit"
+            };
             head.push(line(draw(&mark), caption, true));
         }
 
         let mut varbits = glossary.varbits.of_varp(varp).to_vec();
         varbits.sort_by_key(|varbit| (varbit.lsb, varbit.msb));
         let varbits = varbits.iter().map(|varbit| {
-            let (var, old, new) =
-                (Var { kind: VarKind::Varbit, id: varbit.id }, extract(varbit, old), extract(varbit, new));
-            let value = if old == new { format!(" = {new}") } else { format!(": {old} → {new}") };
-            let bits = draw(&|bit| if (varbit.lsb..=varbit.msb).contains(&bit) { '━' } else { '·' });
+            let (var, old, new) = (
+                Var {
+                    kind: VarKind::Varbit,
+                    id: varbit.id,
+                },
+                extract(varbit, old),
+                extract(varbit, new),
+            );
+            let value = if old == new {
+                format!(" = {new}")
+            } else {
+                format!(": {old} → {new}")
+            };
+            let bits = draw(&|bit| {
+                if (varbit.lsb..=varbit.msb).contains(&bit) {
+                    '━'
+                } else {
+                    '·'
+                }
+            });
             RulerLine {
                 bits,
                 caption: format!("{}{value}", super::label(var, glossary)),
@@ -73,6 +127,9 @@ impl Ruler {
                 changed: old != new,
             }
         });
-        Self { head, varbits: varbits.collect() }
+        Self {
+            head,
+            varbits: varbits.collect(),
+        }
     }
 }

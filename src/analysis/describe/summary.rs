@@ -43,7 +43,10 @@ pub fn summary(glance: &Glance, glossary: &Glossary) -> serde_json::Result<Summa
         // Reading these takes as long as thousands of other records do.
         "definitions" => "varbits and the names of variables".into(),
         _ => match glance.record()? {
-            ref record @ Record { body: Body::Packet(ref packet), .. } => contents(record, packet, glossary),
+            ref record @ Record {
+                body: Body::Packet(ref packet),
+                ..
+            } => contents(record, packet, glossary),
             record => record.body.summary(),
         },
     };
@@ -56,15 +59,30 @@ fn changes(packet: &Glance, glossary: &Glossary) -> String {
     each_step(packet, &glossary.varbits, |step| steps.push(step));
     steps.sort_by_key(|step| step.var.kind != VarKind::Varbit);
     let words = |Step { var, old, new }: &Step| {
-        let effect = effect(*var, old.number(), new.number(), glossary).map(|effect| format!("; {effect}"));
-        format!("{}: {old} → {new}{}", label(*var, glossary), effect.unwrap_or_default())
+        let effect =
+            effect(*var, old.number(), new.number(), glossary).map(|effect| format!("; {effect}"));
+        format!(
+            "{}: {old} → {new}{}",
+            label(*var, glossary),
+            effect.unwrap_or_default()
+        )
     };
     let more = (steps.len() > MAX_STEPS).then(|| format!("{} more", steps.len() - MAX_STEPS));
-    steps.iter().take(MAX_STEPS).map(words).chain(more).collect::<Vec<_>>().join(" · ")
+    steps
+        .iter()
+        .take(MAX_STEPS)
+        .map(words)
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join(" · ")
 }
 
 fn contents(record: &Record, packet: &Packet, glossary: &Glossary) -> String {
-    let mut text = packet.mismatch.as_ref().map(|why| format!("(!) {} ", printable(why))).unwrap_or_default();
+    let mut text = packet
+        .mismatch
+        .as_ref()
+        .map(|why| format!("(!) {} ", printable(why)))
+        .unwrap_or_default();
     match (&packet.payload, restated(record, packet, glossary)) {
         (_, Some(words)) => text.push_str(&words),
         _ if !packet.fields.is_null() => {
@@ -75,8 +93,13 @@ fn contents(record: &Record, packet: &Packet, glossary: &Glossary) -> String {
         _ if packet.withheld => text.extend(["(", &not_kept(packet.length as u64), ")"]),
         _ if packet.redacted => text.push_str("(secret)"),
         (Some(bytes), _) => {
-            bytes.iter().take(MAX_BYTES).for_each(|byte| _ = write!(text, "{byte:02x} "));
-            text.extend((bytes.len() > MAX_BYTES).then(|| format!("… {}", count(bytes.len(), "byte"))));
+            bytes
+                .iter()
+                .take(MAX_BYTES)
+                .for_each(|byte| _ = write!(text, "{byte:02x} "));
+            text.extend(
+                (bytes.len() > MAX_BYTES).then(|| format!("… {}", count(bytes.len(), "byte"))),
+            );
         }
         (None, _) => text.push_str("(left out)"),
     }
@@ -85,14 +108,26 @@ fn contents(record: &Record, packet: &Packet, glossary: &Glossary) -> String {
 
 /// A packet that sets a variable to the value that it had.
 fn restated(record: &Record, packet: &Packet, glossary: &Glossary) -> Option<String> {
-    let kind = match glossary.context.protocol(record.conn?)?.packet(packet.from, packet.opcode)?.sets? {
+    let kind = match glossary
+        .context
+        .protocol(record.conn?)?
+        .packet(packet.from, packet.opcode)?
+        .sets?
+    {
         Sets::Varp => VarKind::Varp,
         Sets::Varbit => VarKind::Varbit,
         Sets::Varc => VarKind::Varc,
         Sets::VarcString | Sets::Reset => return None,
     };
-    let var = Var { kind, id: int_of(&packet.fields["id"])?.try_into().ok()? };
-    Some(format!("{} = {}, no change", label(var, glossary), int_of(&packet.fields["value"])?))
+    let var = Var {
+        kind,
+        id: int_of(&packet.fields["id"])?.try_into().ok()?,
+    };
+    Some(format!(
+        "{} = {}, no change",
+        label(var, glossary),
+        int_of(&packet.fields["value"])?
+    ))
 }
 
 /// Writes the nodes of one depth, each with those below it.
@@ -112,15 +147,24 @@ fn inline(nodes: &[Node], named: bool, out: &mut String) {
         match node.nest {
             Some(Nest::List) if is_long => out.extend(["[", &node.value, "]"]),
             Some(nest) => {
-                let (open, close) = if nest == Nest::List { ('[', ']') } else { ('{', '}') };
+                let (open, close) = if nest == Nest::List {
+                    ('[', ']')
+                } else {
+                    ('{', '}')
+                };
                 out.push(open);
                 inline(below, nest == Nest::Group, out);
                 out.push(close);
             }
-            None if node.wire == "bytes" && node.raw.is_none() && node.value.len() > 2 * MAX_BYTES => {
+            None if node.wire == "bytes"
+                && node.raw.is_none()
+                && node.value.len() > 2 * MAX_BYTES =>
+            {
                 out.extend(["(", &count(node.value.len() / 2, "byte"), ")"]);
             }
-            None if node.value.contains(' ') && !node.value.starts_with('"') => out.extend(["(", &node.value, ")"]),
+            None if node.value.contains(' ') && !node.value.starts_with('"') => {
+                out.extend(["(", &node.value, ")"])
+            }
             None => out.push_str(&node.value),
         }
     }

@@ -39,11 +39,20 @@ pub struct Node {
 
 impl Node {
     pub fn new(depth: usize, name: &str, value: &str) -> Self {
-        Self { depth, name: printable(name).into(), value: printable(value).into(), ..Self::default() }
+        Self {
+            depth,
+            name: printable(name).into(),
+            value: printable(value).into(),
+            ..Self::default()
+        }
     }
 
     pub fn bytes(&self) -> Range<usize> {
-        if self.bits.is_empty() { 0..0 } else { self.bits.start / 8..self.bits.end.div_ceil(8) }
+        if self.bits.is_empty() {
+            0..0
+        } else {
+            self.bits.start / 8..self.bits.end.div_ceil(8)
+        }
     }
 }
 
@@ -62,8 +71,13 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
         Body::Packet(packet) => builder.members(&packet.fields, "", 0),
         Body::Protocol(protocol) => builder.nodes.push(Node::new(0, "name", &protocol.name)),
         Body::Definitions(known) => {
-            let totals = [("varbits", known.varbits.len()), ("names", known.name_count())];
-            builder.nodes.extend(totals.map(|(what, total)| Node::new(0, what, &total.to_string())));
+            let totals = [
+                ("varbits", known.varbits.len()),
+                ("names", known.name_count()),
+            ];
+            builder
+                .nodes
+                .extend(totals.map(|(what, total)| Node::new(0, what, &total.to_string())));
         }
         Body::Other => {}
         body => {
@@ -74,18 +88,46 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
             builder.members(&fields.unwrap_or_default(), "", 0);
         }
     }
-    let Builder { mut nodes, bytes, covered, .. } = builder;
+    let Builder {
+        mut nodes,
+        bytes,
+        covered,
+        ..
+    } = builder;
     if covered < bytes.len() {
-        let name = if covered == 0 && glance.fields.is_none() { "no layout" } else { "not covered" };
+        let name = if covered == 0 && glance.fields.is_none() {
+            "no layout"
+        } else {
+            "not covered"
+        };
         let node = Node::new(0, name, &count(bytes.len() - covered, "byte"));
-        nodes.push(Node { bits: covered * 8..bytes.len() * 8, odd: true, ..node });
+        nodes.push(Node {
+            bits: covered * 8..bytes.len() * 8,
+            odd: true,
+            ..node
+        });
     }
     match &record.body {
         Body::Packet(packet) => {
-            nodes.extend(packet.mismatch.iter().map(|why| Node { odd: true, ..Node::new(0, "mismatch", why) }));
-            nodes.extend(packet.redacted.then(|| Node::new(0, "redacted", "secrets were blanked")));
-            nodes.extend(packet.recovered.then(|| Node::new(0, "recovered", "framed after a desync was corrected")));
-            nodes.extend(packet.doubted.then(|| Node::new(0, "doubted", "it may not be the packet that was sent")));
+            nodes.extend(packet.mismatch.iter().map(|why| Node {
+                odd: true,
+                ..Node::new(0, "mismatch", why)
+            }));
+            nodes.extend(
+                packet
+                    .redacted
+                    .then(|| Node::new(0, "redacted", "secrets were blanked")),
+            );
+            nodes.extend(
+                packet
+                    .recovered
+                    .then(|| Node::new(0, "recovered", "framed after a desync was corrected")),
+            );
+            nodes.extend(
+                packet
+                    .doubted
+                    .then(|| Node::new(0, "doubted", "it may not be the packet that was sent")),
+            );
             if packet.withheld {
                 nodes.push(Node::new(0, "payload", &not_kept(packet.length as u64)));
             } else if packet.payload.is_none() {
@@ -101,16 +143,35 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
         _ => {}
     }
     each_step(glance, &glossary.varbits, |Step { var, old, new }| {
-        let node = Node::new(0, &format!("{}:", label(var, glossary)), &format!("{old} → {new}"));
-        nodes.push(Node { link: Some(Link::Var(var)), ..node });
+        let node = Node::new(
+            0,
+            &format!("{}:", label(var, glossary)),
+            &format!("{old} → {new}"),
+        );
+        nodes.push(Node {
+            link: Some(Link::Var(var)),
+            ..node
+        });
         let effect = effect(var, old.number(), new.number(), glossary);
-        nodes.extend(effect.map(|effect| Node { link: Some(Link::Var(var)), ..Node::new(1, "", &effect) }));
+        nodes.extend(effect.map(|effect| Node {
+            link: Some(Link::Var(var)),
+            ..Node::new(1, "", &effect)
+        }));
     });
-    Tree { nodes, bytes: bytes.to_vec(), covered }
+    Tree {
+        nodes,
+        bytes: bytes.to_vec(),
+        covered,
+    }
 }
 
 /// The first nodes of a packet's fields.
-pub(super) fn first_fields(record: &Record, fields: &Value, glossary: &Glossary, limit: usize) -> Vec<Node> {
+pub(super) fn first_fields(
+    record: &Record,
+    fields: &Value,
+    glossary: &Glossary,
+    limit: usize,
+) -> Vec<Node> {
     let mut builder = Builder::new(record, glossary, limit);
     builder.members(fields, "", 0);
     builder.nodes
@@ -133,24 +194,40 @@ impl<'a> Builder<'a> {
         let shared = |name| protocol.and_then(|protocol| protocol.layout(name));
         let (bytes, layout, prefix): (&[u8], Option<&Layout>, _) = match &record.body {
             Body::Packet(packet) => {
-                let known = protocol.and_then(|protocol| protocol.packet(packet.from, packet.opcode));
-                let layout = known.filter(|known| known.decoder.is_none()).and_then(|known| known.layout.as_ref());
-                (packet.payload.as_deref().unwrap_or_default(), layout.filter(|_| !packet.fields.is_null()), "")
+                let known =
+                    protocol.and_then(|protocol| protocol.packet(packet.from, packet.opcode));
+                let layout = known
+                    .filter(|known| known.decoder.is_none())
+                    .and_then(|known| known.layout.as_ref());
+                (
+                    packet.payload.as_deref().unwrap_or_default(),
+                    layout.filter(|_| !packet.fields.is_null()),
+                    "",
+                )
             }
             Body::Login(login) => {
-                let request = protocol.and_then(|protocol| protocol.login.requests.get(&login.opcode));
-                (&login.payload, request.map(|request| &request.details), "/details")
+                let request =
+                    protocol.and_then(|protocol| protocol.login.requests.get(&login.opcode));
+                (
+                    &login.payload,
+                    request.map(|request| &request.details),
+                    "/details",
+                )
             }
             Body::LoginResponse(response) => {
-                let known = protocol.and_then(|protocol| protocol.login.responses.get(&response.code));
+                let known =
+                    protocol.and_then(|protocol| protocol.login.responses.get(&response.code));
                 // The record does not say which login it answers, but its fields show which layout read it.
-                let layouts =
-                    known.into_iter().flat_map(|it| [LoginKind::Lobby, LoginKind::World].map(|kind| it.layout(kind)));
+                let layouts = known.into_iter().flat_map(|it| {
+                    [LoginKind::Lobby, LoginKind::World].map(|kind| it.layout(kind))
+                });
                 let fits = |layout: &&Layout| {
                     layout
                         .decode(&response.payload)
                         .leaves()
-                        .filter(|(span, value)| response.fields.pointer(&span.pointer) == Some(value))
+                        .filter(|(span, value)| {
+                            response.fields.pointer(&span.pointer) == Some(value)
+                        })
                         .count()
                 };
                 (&response.payload, layouts.max_by_key(fits), "")
@@ -161,18 +238,40 @@ impl<'a> Builder<'a> {
             Body::Bytes(bytes) => (bytes.payload.as_deref().unwrap_or_default(), None, ""),
             _ => (&[], None, ""),
         };
-        let spans = layout.map(|layout| layout.decode(bytes).spans).unwrap_or_default();
+        let spans = layout
+            .map(|layout| layout.decode(bytes).spans)
+            .unwrap_or_default();
         let covered = match &record.body {
             Body::Packet(packet) if layout.is_none() && !packet.fields.is_null() => bytes.len(),
             _ => spans.iter().map(|span| span.bytes().end).max().unwrap_or(0),
         };
-        let spans = spans.into_iter().take(limit).map(|span| (format!("{prefix}{}", span.pointer), span)).collect();
-        Self { glossary, bytes, covered, spans, nodes: Vec::new(), limit }
+        let spans = spans
+            .into_iter()
+            .take(limit)
+            .map(|span| (format!("{prefix}{}", span.pointer), span))
+            .collect();
+        Self {
+            glossary,
+            bytes,
+            covered,
+            spans,
+            nodes: Vec::new(),
+            limit,
+        }
     }
 
     fn members(&mut self, value: &Value, pointer: &str, depth: usize) {
-        let named = value.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), value));
-        let numbered = value.as_array().into_iter().flatten().enumerate().map(|(at, item)| (at.to_string(), item));
+        let named = value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| (name.clone(), value));
+        let numbered = value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(|(at, item)| (at.to_string(), item));
         for (name, value) in named.chain(numbered) {
             if self.nodes.len() >= self.limit {
                 return;
@@ -187,7 +286,8 @@ impl<'a> Builder<'a> {
         let span = self.spans.get(pointer);
         let bits = span.map(|span| span.bits.clone()).unwrap_or_default();
         let scalar = span.and_then(|span| span.scalar);
-        let is_bytes = span.is_some_and(|span| span.nest.is_none()) && scalar.is_none() && !bits.is_empty();
+        let is_bytes =
+            span.is_some_and(|span| span.nest.is_none()) && scalar.is_none() && !bits.is_empty();
         let is_text = scalar.map_or(!is_bytes, |scalar| scalar.is_text());
         let (nest, plain) = match value {
             Value::Object(_) => (Some(Nest::Group), String::new()),
@@ -199,13 +299,31 @@ impl<'a> Builder<'a> {
             _ => (None, value.to_string()),
         };
         // What a decoder with state read has no layout, but its fields go by the names of their meanings.
-        let by_name = || Marks::parse(name).ok().filter(|_| !pointer.starts_with("/record"));
-        let meaning = span.map(|span| span.marks).or_else(by_name).and_then(|marks| marks.meaning);
-        let (value, raw) = match meaning.and_then(|meaning| readable(value, meaning, self.glossary)) {
+        let by_name = || {
+            Marks::parse(name)
+                .ok()
+                .filter(|_| !pointer.starts_with("/record"))
+        };
+        let meaning = span
+            .map(|span| span.marks)
+            .or_else(by_name)
+            .and_then(|marks| marks.meaning);
+        let (value, raw) = match meaning.and_then(|meaning| readable(value, meaning, self.glossary))
+        {
             Some(meant) => (meant, Some(plain)),
             None => (plain, None),
         };
-        let wire = scalar.map_or_else(|| if is_bytes { "bytes" } else { "" }.into(), |scalar| scalar.to_string());
-        Node { value, raw, wire, nest, bits, ..Node::new(depth, name, "") }
+        let wire = scalar.map_or_else(
+            || if is_bytes { "bytes" } else { "" }.into(),
+            |scalar| scalar.to_string(),
+        );
+        Node {
+            value,
+            raw,
+            wire,
+            nest,
+            bits,
+            ..Node::new(depth, name, "")
+        }
     }
 }

@@ -21,7 +21,10 @@ pub fn differing(
     look_closer: impl Fn(&Entry, &Entry) -> Result<bool>,
 ) -> Result<Vec<Pair>> {
     let same = |a: &Entry, b: &Entry| {
-        anyhow::Ok(a.content == b.content || a.kind == b.kind && (a.is_vague || b.is_vague) && look_closer(a, b)?)
+        anyhow::Ok(
+            a.content == b.content
+                || a.kind == b.kind && (a.is_vague || b.is_vague) && look_closer(a, b)?,
+        )
     };
     while let ([first, rest @ ..], [other, others @ ..]) = (a, b)
         && same(first, other)?

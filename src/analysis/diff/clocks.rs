@@ -42,7 +42,10 @@ struct Track {
 
 impl Track {
     fn ticks(&self, connection: &Connection) -> bool {
-        clock::beat(&self.times_us, &connection.actions, || clock::is_counter(&self.values)).is_some_and(|beat| {
+        clock::beat(&self.times_us, &connection.actions, || {
+            clock::is_counter(&self.values)
+        })
+        .is_some_and(|beat| {
             let before = self.times_us[0].saturating_sub(connection.first_us);
             let after = connection.last_us.saturating_sub(self.last_us);
             before.max(after) / SLACK_BEATS < beat
@@ -51,28 +54,52 @@ impl Track {
 
     /// Whether a varp counts as one number, by steps that are all the same and that no single varbit holds.
     fn counts_as_a_whole(&self, varp: u32, varbits: &Varbits) -> bool {
-        let steps = || self.values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]));
-        let changed = self.values.windows(2).fold(0, |all, pair| all | changed_bits(pair[0], pair[1]));
-        let holds_all = |varbit: &Varbit| changed >> varbit.lsb << varbit.lsb == changed && changed >> varbit.msb <= 1;
+        let steps = || {
+            self.values
+                .windows(2)
+                .map(|pair| pair[1].wrapping_sub(pair[0]))
+        };
+        let changed = self
+            .values
+            .windows(2)
+            .fold(0, |all, pair| all | changed_bits(pair[0], pair[1]));
+        let holds_all = |varbit: &Varbit| {
+            changed >> varbit.lsb << varbit.lsb == changed && changed >> varbit.msb <= 1
+        };
         steps().min() == steps().max() && !varbits.of_varp(varp).iter().any(holds_all)
     }
 
     /// Time does not run the same twice but for one value. That is a change.
     fn differs_once(&self, other: &Self) -> bool {
-        self.changes == other.changes && self.values.iter().zip(&other.values).filter(|(a, b)| a != b).count() == 1
+        self.changes == other.changes
+            && self
+                .values
+                .iter()
+                .zip(&other.values)
+                .filter(|(a, b)| a != b)
+                .count()
+                == 1
     }
 }
 
 impl Clocks {
     pub fn note(&mut self, packet: &Glance, def: Option<&PacketDef>, varbits: &Varbits) {
         let (conn, now) = (packet.conn.unwrap_or(0), packet.time_us);
-        let connection = self.connections.entry(conn).or_insert(Connection { first_us: now, ..Connection::default() });
+        let connection = self.connections.entry(conn).or_insert(Connection {
+            first_us: now,
+            ..Connection::default()
+        });
         connection.last_us = now;
         if packet.from == Some(Side::Client) && def.is_none_or(|def| !def.volatile) {
-            connection.actions.push(Action { time_us: now, opcode: packet.opcode.unwrap_or(0) });
+            connection.actions.push(Action {
+                time_us: now,
+                opcode: packet.opcode.unwrap_or(0),
+            });
         }
         each_step(packet, varbits, |step| {
-            let Reading::Number(new) = step.new else { return };
+            let Reading::Number(new) = step.new else {
+                return;
+            };
             let track = self.tracks.entry((step.var, conn)).or_default();
             if track.changes < MAX_CHANGES {
                 track.times_us.push(now);
@@ -86,23 +113,40 @@ impl Clocks {
     /// The clocks, less those in which `other` shows a change. Varbits are named in place of their varp, whose
     /// other bits then still count, unless the varp counts as a whole.
     pub fn found(&self, other: &Self, varbits: &Varbits) -> Vec<Var> {
-        let ticking = self.tracks.iter().filter(|((_, conn), track)| track.ticks(&self.connections[conn]));
+        let ticking = self
+            .tracks
+            .iter()
+            .filter(|((_, conn), track)| track.ticks(&self.connections[conn]));
         let mut clocks: BTreeMap<_, _> = ticking.map(|(&(var, _), track)| (var, track)).collect();
         for ((var, _), theirs) in &other.tracks {
-            if clocks.get(var).is_some_and(|ours| ours.differs_once(theirs)) {
+            if clocks
+                .get(var)
+                .is_some_and(|ours| ours.differs_once(theirs))
+            {
                 clocks.remove(var);
             }
         }
         let is_whole = |varp: u32| {
-            let track = clocks.get(&Var { kind: VarKind::Varp, id: varp });
-            let is_clock = |varbit: &Varbit| clocks.contains_key(&Var { kind: VarKind::Varbit, id: varbit.id });
+            let track = clocks.get(&Var {
+                kind: VarKind::Varp,
+                id: varp,
+            });
+            let is_clock = |varbit: &Varbit| {
+                clocks.contains_key(&Var {
+                    kind: VarKind::Varbit,
+                    id: varbit.id,
+                })
+            };
             track.is_some_and(|track| {
-                track.counts_as_a_whole(varp, varbits) || !varbits.of_varp(varp).iter().any(is_clock)
+                track.counts_as_a_whole(varp, varbits)
+                    || !varbits.of_varp(varp).iter().any(is_clock)
             })
         };
         let is_named = |var: &Var| match var.kind {
             VarKind::Varp => is_whole(var.id),
-            VarKind::Varbit => varbits.get(var.id).is_none_or(|varbit| !is_whole(varbit.varp)),
+            VarKind::Varbit => varbits
+                .get(var.id)
+                .is_none_or(|varbit| !is_whole(varbit.varp)),
             VarKind::Varc | VarKind::VarcString => true,
         };
         clocks.keys().copied().filter(is_named).collect()

@@ -16,7 +16,14 @@ use crate::protocol::PacketDef;
 use crate::record::{Body, Change, Glance, Hex, Record};
 
 /// The rest of a login's response is personal, or differs from day to day.
-const RESPONSE_FIELDS: [&str; 6] = ["rights", "mod_level", "staff_level", "moderator", "member", "members_world"];
+const RESPONSE_FIELDS: [&str; 6] = [
+    "rights",
+    "mod_level",
+    "staff_level",
+    "moderator",
+    "member",
+    "members_world",
+];
 
 pub struct Item {
     pub seq: u64,
@@ -51,7 +58,11 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(cleaner: Cleaner, rules: &'a Rules) -> Self {
-        Self { cleaner, rules, blocks: Mutex::default() }
+        Self {
+            cleaner,
+            rules,
+            blocks: Mutex::default(),
+        }
     }
 
     pub fn context(&self) -> &Context {
@@ -73,8 +84,10 @@ impl<'a> Reader<'a> {
     ) -> serde_json::Result<Entry> {
         let mut kind = kind_of(packet, set.as_ref());
         let is_whole = self.rules.fields_of(packet).next().is_none() && !packet.redacted;
-        let masked =
-            set.as_ref().map(|(var, value)| (self.rules.mask(*var), value)).filter(|(mask, _)| is_whole && *mask != 0);
+        let masked = set
+            .as_ref()
+            .map(|(var, value)| (self.rules.mask(*var), value))
+            .filter(|(mask, _)| is_whole && *mask != 0);
         let (content, is_vague) = if let Some((mask, value)) = masked {
             (hash(bits(value) & !mask), false)
         } else if is_whole && def.is_some_and(|def| self.cleaner.leaves_alone(packet, def)) {
@@ -86,23 +99,43 @@ impl<'a> Reader<'a> {
             let fields = item.fields.to_string();
             match item.payload {
                 Some(Hex(bytes)) => {
-                    let quotes = find_pseudonym(fields.as_bytes()).or_else(|| find_pseudonym(&bytes)).is_some();
-                    let is_vague = quotes || fields.contains("\"channel\"") || fields.contains(PACKED_TEXT);
-                    (hash((packet.opcode, Some(const_hex::encode(bytes).as_str()))), is_vague)
+                    let quotes = find_pseudonym(fields.as_bytes())
+                        .or_else(|| find_pseudonym(&bytes))
+                        .is_some();
+                    let is_vague =
+                        quotes || fields.contains("\"channel\"") || fields.contains(PACKED_TEXT);
+                    (
+                        hash((packet.opcode, Some(const_hex::encode(bytes).as_str()))),
+                        is_vague,
+                    )
                 }
                 None => (hash(fields), true),
             }
         };
-        Ok(Entry { row, kind, content: hash((kind, content)), is_vague, aspect: None })
+        Ok(Entry {
+            row,
+            kind,
+            content: hash((kind, content)),
+            is_vague,
+            aspect: None,
+        })
     }
 
     /// One for each aspect of the own player that a player info packet has news of.
     pub fn own_entries(&self, row: Row, packet: &Glance) -> serde_json::Result<Vec<Entry>> {
-        let aspects = self.with_blocks(packet, |blocks, own_index| blocks.aspects_in(packet, own_index, self.rules));
+        let aspects = self.with_blocks(packet, |blocks, own_index| {
+            blocks.aspects_in(packet, own_index, self.rules)
+        });
         let mut entries = Vec::new();
         for aspect in aspects.unwrap_or_default() {
             let content = hash(self.item(packet, Some(aspect))?.fields.to_string());
-            entries.push(Entry { row, kind: hash(aspect), content, is_vague: true, aspect: Some(aspect) });
+            entries.push(Entry {
+                row,
+                kind: hash(aspect),
+                content,
+                is_vague: true,
+                aspect: Some(aspect),
+            });
         }
         Ok(entries)
     }
@@ -111,7 +144,12 @@ impl<'a> Reader<'a> {
         let protocol = self.context().protocol(packet.conn?)?;
         let own_index = self.context().player_index(packet.conn?)?;
         let mut known = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
-        Some(read(known.entry(protocol.name.clone()).or_insert_with(|| Blocks::of(protocol)), own_index))
+        Some(read(
+            known
+                .entry(protocol.name.clone())
+                .or_insert_with(|| Blocks::of(protocol)),
+            own_index,
+        ))
     }
 
     pub fn item(&self, glance: &Glance, aspect: Option<Aspect>) -> serde_json::Result<Item> {
@@ -128,10 +166,14 @@ impl<'a> Reader<'a> {
             previous: None,
         };
         match record.body {
-            Body::Login(login) => item.fields = json!({ "kind": login.kind, "reconnect": login.reconnect }),
+            Body::Login(login) => {
+                item.fields = json!({ "kind": login.kind, "reconnect": login.reconnect })
+            }
             Body::LoginResponse(response) => {
                 let mut fields = Map::from_iter([("code".into(), response.code.into())]);
-                fields.extend(RESPONSE_FIELDS.map(|name| (name.to_owned(), response.fields[name].clone())));
+                fields.extend(
+                    RESPONSE_FIELDS.map(|name| (name.to_owned(), response.fields[name].clone())),
+                );
                 item.fields = fields.into();
             }
             Body::Packet(packet) => {
@@ -140,8 +182,9 @@ impl<'a> Reader<'a> {
                 item.fits = packet.mismatch.is_none();
                 item.fields = packet.fields;
                 if let Some(aspect) = aspect {
-                    let own =
-                        self.with_blocks(glance, |blocks, own_index| blocks.select(&item.fields, own_index, aspect));
+                    let own = self.with_blocks(glance, |blocks, own_index| {
+                        blocks.select(&item.fields, own_index, aspect)
+                    });
                     item.fields = own.unwrap_or_default();
                 } else if !packet.redacted {
                     item.payload = packet.payload;
@@ -150,12 +193,29 @@ impl<'a> Reader<'a> {
                     rules::remove(&mut item.fields, path);
                     item.payload = None;
                 }
-                let set = definition(self.context(), glance).and_then(|def| assignment(glance, def));
+                let set =
+                    definition(self.context(), glance).and_then(|def| assignment(glance, def));
                 let kept = set.zip(item.fields.get("value"));
-                item.set =
-                    kept.map(|((var, value), cleaned)| (var, if value.is_string() { cleaned.clone() } else { value }));
-                let is_own = |change: &Change| item.set.as_ref().is_some_and(|(var, _)| var.kind == change.var);
-                item.previous = packet.changes.into_iter().find(is_own).map(|change| change.old);
+                item.set = kept.map(|((var, value), cleaned)| {
+                    (
+                        var,
+                        if value.is_string() {
+                            cleaned.clone()
+                        } else {
+                            value
+                        },
+                    )
+                });
+                let is_own = |change: &Change| {
+                    item.set
+                        .as_ref()
+                        .is_some_and(|(var, _)| var.kind == change.var)
+                };
+                item.previous = packet
+                    .changes
+                    .into_iter()
+                    .find(is_own)
+                    .map(|change| change.old);
             }
             _ => {}
         }

@@ -54,7 +54,14 @@ pub struct DiffOptions {
 
 impl Default for DiffOptions {
     fn default() -> Self {
-        Self { all: false, ignore: Vec::new(), rules: Vec::new(), catalog: None, limit: 25, learn: false }
+        Self {
+            all: false,
+            ignore: Vec::new(),
+            rules: Vec::new(),
+            catalog: None,
+            limit: 25,
+            learn: false,
+        }
     }
 }
 
@@ -71,17 +78,35 @@ pub(crate) enum Scope {
 }
 
 pub(crate) fn packet_name(packet: &Glance) -> String {
-    if packet.name.is_empty() { format!("opcode {}", packet.opcode.unwrap_or(0)) } else { packet.name.to_string() }
+    if packet.name.is_empty() {
+        format!("opcode {}", packet.opcode.unwrap_or(0))
+    } else {
+        packet.name.to_string()
+    }
 }
 
 fn read_rules(captures: &[&Capture], options: &DiffOptions) -> Result<Rules> {
     let glossary = Glossary::new(options.catalog.clone(), Notebook::default());
-    let mut glossary = captures.iter().try_fold(glossary, |glossary, capture| glossary.read_ahead(capture))?;
-    let beside = rules::files_beside(&captures.iter().map(|capture| capture.path()).collect::<Vec<_>>());
+    let mut glossary = captures
+        .iter()
+        .try_fold(glossary, |glossary, capture| glossary.read_ahead(capture))?;
+    let beside = rules::files_beside(
+        &captures
+            .iter()
+            .map(|capture| capture.path())
+            .collect::<Vec<_>>(),
+    );
     let read = |glossary: &Glossary| {
         let mut rules = Rules::new(glossary, options.all);
-        beside.iter().chain(&options.rules).try_for_each(|path| rules.add_file(path, glossary))?;
-        options.ignore.iter().try_for_each(|rule| rules.add(rule, glossary).context("--ignore was given no rule"))?;
+        beside
+            .iter()
+            .chain(&options.rules)
+            .try_for_each(|path| rules.add_file(path, glossary))?;
+        options.ignore.iter().try_for_each(|rule| {
+            rules
+                .add(rule, glossary)
+                .context("--ignore was given no rule")
+        })?;
         anyhow::Ok(rules)
     };
     // Info packets have fields that no layout lists, which are worth a pass only if a rule names something unknown.
@@ -110,30 +135,58 @@ pub(crate) fn preview(fixture: &Capture, options: &DiffOptions) -> Result<Previe
     let surveyed = Surveyed::new(fixture, &rules.varbits, options)?;
     let clocks = surveyed.clocks(&Clocks::default(), &rules.varbits, options);
     clocks.iter().for_each(|&clock| rules.add_variable(clock));
-    Ok(Preview { rules, clocks: clocks.iter().map(ToString::to_string).collect(), edits: surveyed.into_edits() })
+    Ok(Preview {
+        rules,
+        clocks: clocks.iter().map(ToString::to_string).collect(),
+        edits: surveyed.into_edits(),
+    })
 }
 
 /// Does the same to both inputs, each on a core of its own.
 fn both<I: Send, O: Send>([a, b]: [I; 2], work: impl Fn(I) -> Result<O> + Sync) -> Result<[O; 2]> {
     std::thread::scope(|scope| {
         let second = scope.spawn(|| work(b));
-        Ok([work(a)?, second.join().map_err(|_| anyhow!("the second capture could not be read"))??])
+        Ok([
+            work(a)?,
+            second
+                .join()
+                .map_err(|_| anyhow!("the second capture could not be read"))??,
+        ])
     })
 }
 
-pub(crate) fn compare(a: &Capture, b: &Capture, options: &DiffOptions, scope: Scope) -> Result<Diff> {
+pub(crate) fn compare(
+    a: &Capture,
+    b: &Capture,
+    options: &DiffOptions,
+    scope: Scope,
+) -> Result<Diff> {
     let captures = [a, b];
-    let mut rules = read_rules(&captures[..if scope == Scope::Answers { 1 } else { 2 }], options)?;
-    let mut diff = Diff { limit: options.limit, ..Diff::default() };
-    let surveyed = both(captures, |capture| Surveyed::new(capture, &rules.varbits, options))?;
+    let mut rules = read_rules(
+        &captures[..if scope == Scope::Answers { 1 } else { 2 }],
+        options,
+    )?;
+    let mut diff = Diff {
+        limit: options.limit,
+        ..Diff::default()
+    };
+    let surveyed = both(captures, |capture| {
+        Surveyed::new(capture, &rules.varbits, options)
+    })?;
     for clock in surveyed[0].clocks(&surveyed[1].clocks, &rules.varbits, options) {
         if rules.mask(clock) != u64::MAX {
-            diff.clocks.push(learn::for_variable(clock, &rules).replace("  #", ""));
-            diff.rules.extend(options.learn.then(|| learn::for_variable(clock, &rules)));
+            diff.clocks
+                .push(learn::for_variable(clock, &rules).replace("  #", ""));
+            diff.rules
+                .extend(options.learn.then(|| learn::for_variable(clock, &rules)));
             rules.add_variable(clock);
         }
     }
-    let sides = if scope == Scope::Answers { &[Side::Server][..] } else { &Side::BOTH };
+    let sides = if scope == Scope::Answers {
+        &[Side::Server][..]
+    } else {
+        &Side::BOTH
+    };
     let [ours, theirs] = both(surveyed, |surveyed| Sequence::read(surveyed, &rules, sides))?;
     ensure!(
         !ours.connections.is_empty() || !theirs.connections.is_empty(),
@@ -142,20 +195,35 @@ pub(crate) fn compare(a: &Capture, b: &Capture, options: &DiffOptions, scope: Sc
     (diff.a, diff.b) = (ours.tally, theirs.tally);
     for (capture, sequence) in captures.iter().zip([&ours, &theirs]) {
         if let Some(first) = sequence.edits.keys().min() {
-            let (path, packets) = (capture.path().display(), count(sequence.edits.len(), "packet"));
+            let (path, packets) = (
+                capture.path().display(),
+                count(sequence.edits.len(), "packet"),
+            );
             diff.notes.push(format!(
                 "{path}: in {packets}, from seq {first}, the fields are not the payload's. The fields count"
             ));
         }
     }
     let is_subset = scope == Scope::Answers && a.header().partial;
-    let mut comparison = Comparison { a: &ours, b: &theirs, rules: &rules, options, scope, is_subset, diff };
+    let mut comparison = Comparison {
+        a: &ours,
+        b: &theirs,
+        rules: &rules,
+        options,
+        scope,
+        is_subset,
+        diff,
+    };
     let mut all_let_in = true;
     for at in 0..ours.connections.len().max(theirs.connections.len()) {
-        all_let_in &= comparison.connections(ours.connections.get(at), theirs.connections.get(at))?;
+        all_let_in &=
+            comparison.connections(ours.connections.get(at), theirs.connections.get(at))?;
     }
     if is_subset {
-        comparison.diff.notes.push("the fixture is partial, so answers that it lacks do not count".into());
+        comparison
+            .diff
+            .notes
+            .push("the fixture is partial, so answers that it lacks do not count".into());
     } else if all_let_in {
         comparison.final_variables();
     }
@@ -184,7 +252,11 @@ impl Comparison<'_> {
     /// False if their packets could not be compared. That is one difference, not one for each packet.
     fn connections(&mut self, a: Option<&Connection>, b: Option<&Connection>) -> Result<bool> {
         let name = |it: &Connection| format!("{} login on connection {}", it.kind.as_str(), it.id);
-        let answer = |it: &Connection| it.response.clone().unwrap_or_else(|| "the server gave no answer".into());
+        let answer = |it: &Connection| {
+            it.response
+                .clone()
+                .unwrap_or_else(|| "the server gave no answer".into())
+        };
         let (kind, about, summary) = match (a, b) {
             (Some(a), Some(b)) if a.is_let_in == b.is_let_in => {
                 self.findings(a, b);
@@ -206,19 +278,34 @@ impl Comparison<'_> {
     /// They come first, since a fault explains much of what else differs. A replay may lose one, which is a fix.
     fn findings(&mut self, a: &Connection, b: &Connection) {
         let only_in = |own: &'_ Connection, other: &Connection| -> Vec<_> {
-            own.findings.iter().filter(|(key, _)| !other.findings.contains_key(key)).map(|(_, it)| it.clone()).collect()
+            own.findings
+                .iter()
+                .filter(|(key, _)| !other.findings.contains_key(key))
+                .map(|(_, it)| it.clone())
+                .collect()
         };
         let difference = |finding: Finding, which: &str| {
             let name = format!("{} {} {which}", finding.severity.as_str(), finding.code);
-            Difference::new(Kind::Finding, finding.from.unwrap_or(Side::Server), name, finding.message)
+            Difference::new(
+                Kind::Finding,
+                finding.from.unwrap_or(Side::Server),
+                name,
+                finding.message,
+            )
         };
         for (seq, finding) in only_in(b, a) {
             self.diff.new_findings += 1;
-            self.push(Difference { seq_b: Some(seq), ..difference(finding, "is new") });
+            self.push(Difference {
+                seq_b: Some(seq),
+                ..difference(finding, "is new")
+            });
         }
         if self.scope == Scope::Everything {
             for (seq, finding) in only_in(a, b) {
-                self.push(Difference { seq_a: Some(seq), ..difference(finding, "is gone") });
+                self.push(Difference {
+                    seq_a: Some(seq),
+                    ..difference(finding, "is gone")
+                });
             }
         }
     }
@@ -241,7 +328,9 @@ impl Comparison<'_> {
 
     fn streams(&mut self, from: Side, a: &[Entry], b: &[Entry]) -> Result<()> {
         let (ours, theirs, rules) = (self.a, self.b, self.rules);
-        let same = |a: &_, b: &_| Ok(details::of_items(&ours.item(a)?, &theirs.item(b)?, rules).is_empty());
+        let same = |a: &_, b: &_| {
+            Ok(details::of_items(&ours.item(a)?, &theirs.item(b)?, rules).is_empty())
+        };
         for (a, b) in align::differing(a, b, same)? {
             if self.is_subset && a.is_none() {
                 continue;
@@ -250,21 +339,43 @@ impl Comparison<'_> {
                 self.diff.count += 1;
                 continue;
             }
-            let (a, b) = (a.map(|it| ours.item(&it)).transpose()?, b.map(|it| theirs.item(&it)).transpose()?);
+            let (a, b) = (
+                a.map(|it| ours.item(&it)).transpose()?,
+                b.map(|it| theirs.item(&it)).transpose()?,
+            );
             let (difference, learned) = match (&a, &b) {
                 (Some(a), Some(b)) => {
                     let details = details::of_items(a, b, rules);
                     let learned = learn::for_change(from, a, b, &details, rules);
-                    (Difference { details, ..Difference::new(Kind::Changed, from, a.label(), "") }, learned)
+                    (
+                        Difference {
+                            details,
+                            ..Difference::new(Kind::Changed, from, a.label(), "")
+                        },
+                        learned,
+                    )
                 }
                 (Some(it), None) | (None, Some(it)) => {
-                    let kind = if a.is_some() { Kind::Missing } else { Kind::Extra };
-                    (Difference::new(kind, from, it.label(), self.contents(it)), learn::for_stray(from, it, rules))
+                    let kind = if a.is_some() {
+                        Kind::Missing
+                    } else {
+                        Kind::Extra
+                    };
+                    (
+                        Difference::new(kind, from, it.label(), self.contents(it)),
+                        learn::for_stray(from, it, rules),
+                    )
                 }
                 (None, None) => continue,
             };
-            self.diff.rules.extend(learned.into_iter().filter(|_| self.options.learn));
-            self.push(Difference { seq_a: a.map(|it| it.seq), seq_b: b.map(|it| it.seq), ..difference });
+            self.diff
+                .rules
+                .extend(learned.into_iter().filter(|_| self.options.learn));
+            self.push(Difference {
+                seq_a: a.map(|it| it.seq),
+                seq_b: b.map(|it| it.seq),
+                ..difference
+            });
         }
         Ok(())
     }
@@ -273,33 +384,65 @@ impl Comparison<'_> {
         let Some((var, value)) = &item.set else {
             return match (&item.fields, &item.payload) {
                 (serde_json::Value::Object(fields), _) => {
-                    let each = fields.iter().take(8).map(|(name, value)| format!("{name}={}", report::brief(value)));
+                    let each = fields
+                        .iter()
+                        .take(8)
+                        .map(|(name, value)| format!("{name}={}", report::brief(value)));
                     each.collect::<Vec<_>>().join(" ")
                 }
-                (_, Some(payload)) if !payload.is_empty() => report::brief(&serde_json::json!(payload)),
+                (_, Some(payload)) if !payload.is_empty() => {
+                    report::brief(&serde_json::json!(payload))
+                }
                 _ => String::new(),
             };
         };
         let mut changes = Vec::new();
-        item.previous.iter().for_each(|old| details::of_variable(*var, old, value, self.rules, &mut changes));
-        let each: Vec<_> = changes.iter().take(8).map(|it| format!("{} = {}", it.what, report::brief(&it.b))).collect();
-        if each.is_empty() { format!("{var} = {}", report::brief(value)) } else { each.join(", ") }
+        item.previous
+            .iter()
+            .for_each(|old| details::of_variable(*var, old, value, self.rules, &mut changes));
+        let each: Vec<_> = changes
+            .iter()
+            .take(8)
+            .map(|it| format!("{} = {}", it.what, report::brief(&it.b)))
+            .collect();
+        if each.is_empty() {
+            format!("{var} = {}", report::brief(value))
+        } else {
+            each.join(", ")
+        }
     }
 
     fn final_variables(&mut self) {
         let mut rules = self.rules.clone();
-        self.a.unsettled.union(&self.b.unsettled).for_each(|&var| rules.add_variable(var));
+        self.a
+            .unsettled
+            .union(&self.b.unsettled)
+            .for_each(|&var| rules.add_variable(var));
         // With the same definitions, a varbit that only one capture could place lands in the same varp in both.
-        let definitions =
-            Record { seq: 0, time_us: 0, conn: None, body: Body::Definitions(rules.varbits.definitions().clone()) };
+        let definitions = Record {
+            seq: 0,
+            time_us: 0,
+            conn: None,
+            body: Body::Definitions(rules.varbits.definitions().clone()),
+        };
         let [ours, theirs] = [self.a, self.b].map(|sequence| {
             let mut context = sequence.context.clone();
             context.apply_record(&definitions);
             context
         });
-        let players = self.a.connections.iter().zip(&self.b.connections).map(|(a, b)| (a.player, b.player));
+        let players = self
+            .a
+            .connections
+            .iter()
+            .zip(&self.b.connections)
+            .map(|(a, b)| (a.player, b.player));
         for (a, b) in players.collect::<std::collections::BTreeMap<_, _>>() {
-            details::of_states(ours.values(Some(a)), theirs.values(Some(b)), &rules, &mut self.diff.variables);
+            details::of_states(
+                ours.values(Some(a)),
+                theirs.values(Some(b)),
+                &rules,
+                &mut self.diff.variables,
+            );
         }
     }
 }

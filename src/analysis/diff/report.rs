@@ -50,8 +50,21 @@ pub struct Difference {
 }
 
 impl Difference {
-    pub(crate) fn new(kind: Kind, from: Side, name: impl Into<String>, summary: impl Into<String>) -> Self {
-        Self { kind, from, name: name.into(), seq_a: None, seq_b: None, summary: summary.into(), details: Vec::new() }
+    pub(crate) fn new(
+        kind: Kind,
+        from: Side,
+        name: impl Into<String>,
+        summary: impl Into<String>,
+    ) -> Self {
+        Self {
+            kind,
+            from,
+            name: name.into(),
+            seq_a: None,
+            seq_b: None,
+            summary: summary.into(),
+            details: Vec::new(),
+        }
     }
 }
 
@@ -99,7 +112,8 @@ impl Diff {
     /// Puts first why a replay ended early. After a failed login, all else that differs follows from it.
     pub(crate) fn stop_at(&mut self, why: Difference, explains_all: bool) {
         if explains_all {
-            self.differences.retain(|it| it.seq_a.or(it.seq_b).is_some());
+            self.differences
+                .retain(|it| it.seq_a.or(it.seq_b).is_some());
             self.count = self.differences.len();
         }
         self.differences.insert(0, why);
@@ -109,18 +123,35 @@ impl Diff {
     /// Adds [`Self::rules`] to a rules file. One that exists keeps its lines, and is touched only with `force`.
     pub fn write_rules(&self, path: &Path, force: bool) -> Result<()> {
         let heading = "# What varies by itself. Delete the lines that would hide a real change.";
-        let old = if force && path.is_file() { files::read_text(path)? } else { heading.into() };
-        let new = self.rules.iter().map(String::as_str).filter(|rule| !old.lines().any(|line| line == *rule));
+        let old = if force && path.is_file() {
+            files::read_text(path)?
+        } else {
+            heading.into()
+        };
+        let new = self
+            .rules
+            .iter()
+            .map(String::as_str)
+            .filter(|rule| !old.lines().any(|line| line == *rule));
         let lines: Vec<_> = old.lines().chain(new).collect();
-        let existing = if force { Existing::Update } else { Existing::Refuse };
-        files::write(path, Access::Anyone, existing, |file| Ok(writeln!(file, "{}", lines.join("\n"))?))
+        let existing = if force {
+            Existing::Update
+        } else {
+            Existing::Refuse
+        };
+        files::write(path, Access::Anyone, existing, |file| {
+            Ok(writeln!(file, "{}", lines.join("\n"))?)
+        })
     }
 
     /// One line: the verdict, and how much was compared and skipped.
     pub fn summary(&self) -> String {
         let verdict = match (self.count, self.variables.len()) {
             (0, 0) => "No differences".into(),
-            (0, variables) => format!("The final values of {} differ", count(variables, "variable")),
+            (0, variables) => format!(
+                "The final values of {} differ",
+                count(variables, "variable")
+            ),
             (all, _) => count(all, "difference"),
         };
         let both = |of: fn(&Tally) -> u64| match (of(&self.a), of(&self.b)) {
@@ -134,7 +165,10 @@ impl Diff {
             both(|it| it.ignored)
         );
         if self.a.undecoded_bytes + self.b.undecoded_bytes > 0 {
-            line += &format!(" Bytes that were not decoded, and so not compared: {}.", both(|it| it.undecoded_bytes));
+            line += &format!(
+                " Bytes that were not decoded, and so not compared: {}.",
+                both(|it| it.undecoded_bytes)
+            );
         }
         if self.a.withheld + self.b.withheld > 0 {
             let withheld = both(|it| it.withheld);
@@ -148,11 +182,36 @@ impl Diff {
 
 /// Long texts are cut around the first place where they differ.
 fn shown(value: &Value, other: &Value) -> String {
-    let (text, other) = (if value.is_null() { "none".into() } else { value.to_string() }, other.to_string());
-    let (length, same) = (text.chars().count(), text.chars().zip(other.chars()).take_while(|(a, b)| a == b).count());
-    let start = if same < MAX_VALUE_CHARS * 3 / 4 { 0 } else { same - MAX_VALUE_CHARS / 4 };
+    let (text, other) = (
+        if value.is_null() {
+            "none".into()
+        } else {
+            value.to_string()
+        },
+        other.to_string(),
+    );
+    let (length, same) = (
+        text.chars().count(),
+        text.chars()
+            .zip(other.chars())
+            .take_while(|(a, b)| a == b)
+            .count(),
+    );
+    let start = if same < MAX_VALUE_CHARS * 3 / 4 {
+        0
+    } else {
+        same - MAX_VALUE_CHARS / 4
+    };
     let part: String = text.chars().skip(start).take(MAX_VALUE_CHARS).collect();
-    format!("{}{part}{}", if start > 0 { "…" } else { "" }, if start + MAX_VALUE_CHARS < length { "…" } else { "" })
+    format!(
+        "{}{part}{}",
+        if start > 0 { "…" } else { "" },
+        if start + MAX_VALUE_CHARS < length {
+            "…"
+        } else {
+            ""
+        }
+    )
 }
 
 pub(super) fn brief(value: &Value) -> String {
@@ -161,9 +220,17 @@ pub(super) fn brief(value: &Value) -> String {
 
 fn write_details(f: &mut fmt::Formatter, details: &[Detail], limit: usize) -> fmt::Result {
     for Detail { what, a, b, .. } in details.iter().take(limit) {
-        writeln!(f, "    {}", printable(&format!("{what}: {} → {}", shown(a, b), shown(b, a))))?;
+        writeln!(
+            f,
+            "    {}",
+            printable(&format!("{what}: {} → {}", shown(a, b), shown(b, a)))
+        )?;
     }
-    if details.len() > limit { writeln!(f, "    and {} more", details.len() - limit) } else { Ok(()) }
+    if details.len() > limit {
+        writeln!(f, "    and {} more", details.len() - limit)
+    } else {
+        Ok(())
+    }
 }
 
 impl fmt::Display for Difference {
@@ -173,28 +240,53 @@ impl fmt::Display for Difference {
             (Some(seq), None) | (None, Some(seq)) => format!(" (seq {seq})"),
             (None, None) => String::new(),
         };
-        let (kind, colon) =
-            (format!("{:?}", self.kind).to_lowercase(), if self.summary.is_empty() { "" } else { ": " });
+        let (kind, colon) = (
+            format!("{:?}", self.kind).to_lowercase(),
+            if self.summary.is_empty() { "" } else { ": " },
+        );
         let is_packet = self.seq_a.or(self.seq_b).is_some() && self.kind != Kind::Finding;
-        let from = if is_packet { format!("{} ", self.from) } else { String::new() };
-        writeln!(f, "{kind:<8} {}", printable(&format!("{from}{}{place}{colon}{}", self.name, self.summary)))?;
+        let from = if is_packet {
+            format!("{} ", self.from)
+        } else {
+            String::new()
+        };
+        writeln!(
+            f,
+            "{kind:<8} {}",
+            printable(&format!(
+                "{from}{}{place}{colon}{}",
+                self.name, self.summary
+            ))
+        )?;
         write_details(f, &self.details, MAX_DETAILS)
     }
 }
 
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.differences.iter().try_for_each(|difference| difference.fmt(f))?;
+        self.differences
+            .iter()
+            .try_for_each(|difference| difference.fmt(f))?;
         if self.count > self.differences.len() {
-            writeln!(f, "and {} more; --limit shows them", self.count - self.differences.len())?;
+            writeln!(
+                f,
+                "and {} more; --limit shows them",
+                self.count - self.differences.len()
+            )?;
         }
         if !self.variables.is_empty() {
             writeln!(f, "Final variables:")?;
             write_details(f, &self.variables, self.limit)?;
         }
-        self.notes.iter().try_for_each(|note| writeln!(f, "note: {}", printable(note)))?;
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(f, "note: {}", printable(note)))?;
         if !self.clocks.is_empty() {
-            writeln!(f, "note: skipped as clocks, unless --all is given: {}", printable(&self.clocks.join(", ")))?;
+            writeln!(
+                f,
+                "note: skipped as clocks, unless --all is given: {}",
+                printable(&self.clocks.join(", "))
+            )?;
         }
         f.write_str(&self.summary())
     }

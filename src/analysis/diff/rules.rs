@@ -24,8 +24,14 @@ use crate::wire::text::without_key_material;
 const SHARED_FILE: &str = "runetap.ignore";
 
 /// These depend on who else is online. A world list is compared by its `list`, not by the `fragment` that holds it.
-const VOLATILE_FIELDS: [&str; 6] =
-    ["player_positions", "player_index", "message_id", "counter", "WORLD_LIST.fragment", "WORLD_LIST.populations"];
+const VOLATILE_FIELDS: [&str; 6] = [
+    "player_positions",
+    "player_index",
+    "message_id",
+    "counter",
+    "WORLD_LIST.fragment",
+    "WORLD_LIST.populations",
+];
 
 /// Where a capture's own rules are kept: `login.ignore` for `login.jsonl`.
 pub fn rules_path(capture: &Path) -> PathBuf {
@@ -35,7 +41,11 @@ pub fn rules_path(capture: &Path) -> PathBuf {
 /// The rules files that apply to these captures.
 pub(super) fn files_beside(captures: &[&Path]) -> BTreeSet<PathBuf> {
     let both = |capture: &&Path| [capture.with_file_name(SHARED_FILE), rules_path(capture)];
-    captures.iter().flat_map(both).filter(|file| file.is_file() && !captures.contains(&file.as_path())).collect()
+    captures
+        .iter()
+        .flat_map(both)
+        .filter(|file| file.is_file() && !captures.contains(&file.as_path()))
+        .collect()
 }
 
 /// The variable that a packet sets, and the value, whether or not that changes it.
@@ -53,7 +63,9 @@ pub fn assignment(packet: &Glance, def: &PacketDef) -> Option<(Var, Value)> {
         Sets::Reset => return None,
     };
     let Fields { id, value } = serde_json::from_str(packet.fields?.get()).ok()?;
-    let narrow = value.as_i64().map(|number| Value::from(def.value_width.stored(number)));
+    let narrow = value
+        .as_i64()
+        .map(|number| Value::from(def.value_width.stored(number)));
     Some((Var { kind, id }, narrow.unwrap_or(value)))
 }
 
@@ -97,8 +109,16 @@ pub struct Rules {
 impl Rules {
     /// With `all`, what is volatile counts too.
     pub(super) fn new(glossary: &Glossary, all: bool) -> Self {
-        let volatile = VOLATILE_FIELDS.iter().filter(|_| !all).map(|rule| FieldRule::new(rule, None));
-        Self { varbits: glossary.varbits.clone(), all, fields: volatile.collect(), ..Self::default() }
+        let volatile = VOLATILE_FIELDS
+            .iter()
+            .filter(|_| !all)
+            .map(|rule| FieldRule::new(rule, None));
+        Self {
+            varbits: glossary.varbits.clone(),
+            all,
+            fields: volatile.collect(),
+            ..Self::default()
+        }
     }
 
     pub fn variables(&self) -> Vec<Var> {
@@ -114,13 +134,18 @@ impl Rules {
         for (line, number) in files::read_text(path)?.lines().zip(1..) {
             let mut quote = None;
             let rule = line.split(|c| {
-                quote = if quote == Some(c) { None } else { quote.or("\"'".contains(c).then_some(c)) };
+                quote = if quote == Some(c) {
+                    None
+                } else {
+                    quote.or("\"'".contains(c).then_some(c))
+                };
                 c == '#' && quote.is_none()
             });
-            self.add(rule.take(1).collect::<String>().trim(), glossary).map_err(|error| {
-                let why = without_key_material(&format!("{error:#}"));
-                anyhow!("{}, line {number}, is not a rule: {why}", path.display())
-            })?;
+            self.add(rule.take(1).collect::<String>().trim(), glossary)
+                .map_err(|error| {
+                    let why = without_key_material(&format!("{error:#}"));
+                    anyhow!("{}, line {number}, is not a rule: {why}", path.display())
+                })?;
         }
         Ok(())
     }
@@ -128,10 +153,14 @@ impl Rules {
     pub(super) fn add(&mut self, rule: &str, glossary: &Glossary) -> Result<()> {
         let rule = rule.trim();
         let at = rule.to_ascii_lowercase().replace('\t', " ").find(" where ");
-        let (subject, condition) = at.map_or((rule, None), |at| (rule[..at].trim(), Some(&rule[at + 7..])));
+        let (subject, condition) = at.map_or((rule, None), |at| {
+            (rule[..at].trim(), Some(&rule[at + 7..]))
+        });
         if rule.is_empty() {
         } else if let Some(field) = field_named(subject, glossary) {
-            let condition = condition.map(|text| Filter::parse(text, glossary)).transpose()?;
+            let condition = condition
+                .map(|text| Filter::parse(text, glossary))
+                .transpose()?;
             self.fields.push(FieldRule::new(&field, condition));
         } else if let Some(var) = variable_named(rule, glossary) {
             self.add_variable(var);
@@ -152,9 +181,10 @@ impl Rules {
     pub(super) fn place(&self, var: Var) -> Option<(u32, u64)> {
         match var.kind {
             VarKind::Varp => Some((var.id, u64::MAX)),
-            VarKind::Varbit => {
-                self.varbits.get(var.id).map(|it| (it.varp, u64::MAX >> (63 - it.msb + it.lsb) << it.lsb))
-            }
+            VarKind::Varbit => self
+                .varbits
+                .get(var.id)
+                .map(|it| (it.varp, u64::MAX >> (63 - it.msb + it.lsb) << it.lsb)),
             _ => None,
         }
     }
@@ -174,14 +204,27 @@ impl Rules {
         if !self.all && def.is_some_and(|def| def.volatile) {
             let has_own_player = def.is_some_and(is_player_info) && packet.mismatch.is_none();
             let is_ignored = || self.filters.iter().any(|filter| filter.matches(packet));
-            return if has_own_player && !is_ignored() { Sifted::OwnPlayer } else { Sifted::Volatile };
+            return if has_own_player && !is_ignored() {
+                Sifted::OwnPlayer
+            } else {
+                Sifted::Volatile
+            };
         }
         let set = def.and_then(|def| assignment(packet, def));
         // A varp that shares its bits with a clock is sent at each tick, and counts only when its other bits change.
-        let is_masked = set.as_ref().map(|&(var, _)| self.mask(var)).filter(|&mask| mask != 0).is_some_and(|mask| {
-            let varps = packet.changes.iter().filter(|change| change.var == VarKind::Varp);
-            varps.map(|change| changed_bits(change.old_number(), change.new_number())).all(|bits| bits & !mask == 0)
-        });
+        let is_masked = set
+            .as_ref()
+            .map(|&(var, _)| self.mask(var))
+            .filter(|&mask| mask != 0)
+            .is_some_and(|mask| {
+                let varps = packet
+                    .changes
+                    .iter()
+                    .filter(|change| change.var == VarKind::Varp);
+                varps
+                    .map(|change| changed_bits(change.old_number(), change.new_number()))
+                    .all(|bits| bits & !mask == 0)
+            });
         if is_masked || self.filters.iter().any(|filter| filter.matches(packet)) {
             return Sifted::Ignored;
         }
@@ -190,19 +233,38 @@ impl Rules {
 
     /// Only a rule that names a code does, so that one about packets, such as `from == server`, hides no fault in them.
     pub(super) fn ignores_finding(&self, finding: &Glance) -> bool {
-        let names_a_code = |filter: &&Filter| filter.text().split(|c| !is_word(c)).any(|word| word == "code");
-        self.filters.iter().filter(names_a_code).any(|filter| filter.matches(finding))
+        let names_a_code = |filter: &&Filter| {
+            filter
+                .text()
+                .split(|c| !is_word(c))
+                .any(|word| word == "code")
+        };
+        self.filters
+            .iter()
+            .filter(names_a_code)
+            .any(|filter| filter.matches(finding))
     }
 
     /// The paths of the fields that do not count in this packet.
-    pub(super) fn fields_of<'a>(&'a self, packet: &'a Glance) -> impl Iterator<Item = &'a [String]> {
+    pub(super) fn fields_of<'a>(
+        &'a self,
+        packet: &'a Glance,
+    ) -> impl Iterator<Item = &'a [String]> {
         let json = packet.fields.map_or("", |fields| fields.get());
         let applies = move |rule: &&FieldRule| {
-            rule.packet.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&packet.name))
+            rule.packet
+                .as_ref()
+                .is_none_or(|name| name.eq_ignore_ascii_case(&packet.name))
                 && json.contains(&rule.quoted)
-                && rule.condition.as_ref().is_none_or(|filter| filter.matches(packet))
+                && rule
+                    .condition
+                    .as_ref()
+                    .is_none_or(|filter| filter.matches(packet))
         };
-        self.fields.iter().filter(applies).map(|rule| rule.path.as_slice())
+        self.fields
+            .iter()
+            .filter(applies)
+            .map(|rule| rule.path.as_slice())
     }
 }
 
@@ -210,35 +272,61 @@ impl FieldRule {
     /// Packets are named in upper case, and fields in lower.
     fn new(text: &str, condition: Option<Filter>) -> Self {
         let (packet, path) = match text.split_once('.') {
-            Some((head, path)) if head.starts_with(char::is_uppercase) => (Some(head.to_owned()), path),
+            Some((head, path)) if head.starts_with(char::is_uppercase) => {
+                (Some(head.to_owned()), path)
+            }
             _ => (None, text),
         };
         let path: Vec<_> = path.split('.').map(str::to_owned).collect();
-        Self { packet, quoted: format!("\"{}\":", path[path.len() - 1]), path, condition }
+        Self {
+            packet,
+            quoted: format!("\"{}\":", path[path.len() - 1]),
+            path,
+            condition,
+        }
     }
 }
 
 /// `text`, `fields.text`, `MESSAGE_GAME.text` or `slots.count`, spelled as the revision does.
 fn field_named(text: &str, glossary: &Glossary) -> Option<String> {
-    let is_other_word =
-        ["client", "server", "packet", "varp", "varbit", "varc"].contains(&text.to_lowercase().as_str());
+    let is_other_word = ["client", "server", "packet", "varp", "varbit", "varc"]
+        .contains(&text.to_lowercase().as_str());
     let is_packet = glossary.packet_names().any(|name| name == text);
     if is_other_word || is_packet || !text.chars().all(|c| is_word(c) || c == '.') {
         return None;
     }
-    let words: Vec<_> = text.split('.').filter(|word| !word.eq_ignore_ascii_case("fields")).collect();
+    let words: Vec<_> = text
+        .split('.')
+        .filter(|word| !word.eq_ignore_ascii_case("fields"))
+        .collect();
     let spelled = |(at, word): (usize, &&str)| {
-        let packets = glossary.packet_names().filter(|_| at == 0 && words.len() > 1);
+        let packets = glossary
+            .packet_names()
+            .filter(|_| at == 0 && words.len() > 1);
         let known = packets.chain(glossary.field_names()).chain(["list"]);
-        known.clone().find(|name| name == word).or_else(|| known.clone().find(|name| name.eq_ignore_ascii_case(word)))
+        known
+            .clone()
+            .find(|name| name == word)
+            .or_else(|| known.clone().find(|name| name.eq_ignore_ascii_case(word)))
     };
-    Some(words.iter().enumerate().map(spelled).collect::<Option<Vec<_>>>()?.join(".")).filter(|path| !path.is_empty())
+    Some(
+        words
+            .iter()
+            .enumerate()
+            .map(spelled)
+            .collect::<Option<Vec<_>>>()?
+            .join("."),
+    )
+    .filter(|path| !path.is_empty())
 }
 
 /// `varbit 26`, `varbit == 26`, or either with the variable's name. As a filter, it would miss the packets that set
 /// the variable to the value that it has.
 fn variable_named(text: &str, glossary: &Glossary) -> Option<Var> {
-    let words: Vec<_> = text.split([' ', '\t', '=']).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = text
+        .split([' ', '\t', '='])
+        .filter(|word| !word.is_empty())
+        .collect();
     match words[..] {
         [word] => glossary.var(word).ok(),
         [kind, which] => {
@@ -259,7 +347,9 @@ pub(super) fn remove(value: &mut Value, path: &[String]) {
         Value::Array(items) => items.iter_mut().for_each(|item| remove(item, path)),
         Value::Object(members) => {
             members.retain(|name, _| !matches!(path, [last] if last == name));
-            members.iter_mut().for_each(|(name, inner)| remove(inner, &path[usize::from(*name == path[0])..]));
+            members
+                .iter_mut()
+                .for_each(|(name, inner)| remove(inner, &path[usize::from(*name == path[0])..]));
         }
         _ => {}
     }

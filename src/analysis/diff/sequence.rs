@@ -75,11 +75,21 @@ pub struct Surveyed<'a> {
 
 impl<'a> Surveyed<'a> {
     /// Those that its header names, and those that show in it and do not tick otherwise in `other`.
-    pub fn clocks(&self, other: &Clocks, varbits: &Varbits, options: &DiffOptions) -> BTreeSet<Var> {
+    pub fn clocks(
+        &self,
+        other: &Clocks,
+        varbits: &Varbits,
+        options: &DiffOptions,
+    ) -> BTreeSet<Var> {
         if options.all {
             return BTreeSet::new();
         }
-        let named = self.capture.header().clocks.iter().filter_map(|clock| Var::parse(clock));
+        let named = self
+            .capture
+            .header()
+            .clocks
+            .iter()
+            .filter_map(|clock| Var::parse(clock));
         named.chain(self.clocks.found(other, varbits)).collect()
     }
 
@@ -93,17 +103,25 @@ impl<'a> Surveyed<'a> {
             if record.is_packet() {
                 let def = definition(&as_recorded, record);
                 clocks.note(record, def, varbits);
-                let edited =
-                    edited_line(record, def).map_err(|error| anyhow!("{}: {error:#}", capture.path().display()))?;
+                let edited = edited_line(record, def)
+                    .map_err(|error| anyhow!("{}: {error:#}", capture.path().display()))?;
                 edits.extend(edited.map(|line| (record.seq, line)));
             } else if matches!(record.kind, "protocol" | "login") {
                 as_recorded.apply(record)?;
             }
             survey.learn(record).map(ControlFlow::Continue)
         })?;
-        let huffman = options.catalog.as_ref().and_then(|catalog| catalog.huffman());
+        let huffman = options
+            .catalog
+            .as_ref()
+            .and_then(|catalog| catalog.huffman());
         let cleaner = survey.into_cleaner(huffman, BySide([Unknown::Keep; 2]))?;
-        Ok(Self { capture, cleaner, clocks, edits })
+        Ok(Self {
+            capture,
+            cleaner,
+            clocks,
+            edits,
+        })
     }
 
     pub fn into_edits(self) -> FxHashMap<u64, String> {
@@ -137,7 +155,12 @@ struct Builder<'a> {
 
 impl<'a> Sequence<'a> {
     pub fn read(surveyed: Surveyed, rules: &'a Rules, sides: &[Side]) -> Result<Self> {
-        let Surveyed { capture, cleaner, edits, .. } = surveyed;
+        let Surveyed {
+            capture,
+            cleaner,
+            edits,
+            ..
+        } = surveyed;
         let mut index = Index::new(capture.clone())?;
         let retractions = Retractions::of(capture)?;
         let reader = Reader::new(cleaner, rules);
@@ -155,19 +178,45 @@ impl<'a> Sequence<'a> {
             None => builder.take(row, glance),
             Some(line) => {
                 let edited = Glance::parse(line)?;
-                let set = definition(reader.context(), &edited).and_then(|def| assignment(&edited, def));
+                let set =
+                    definition(reader.context(), &edited).and_then(|def| assignment(&edited, def));
                 builder.unsettled.extend(set.map(|(var, _)| var));
-                builder.unsettled.extend(glance.changes.iter().map(|change| Var { kind: change.var, id: change.id }));
+                builder
+                    .unsettled
+                    .extend(glance.changes.iter().map(|change| Var {
+                        kind: change.var,
+                        id: change.id,
+                    }));
                 builder.take(row, &edited)
             }
         })?;
-        let Builder { connections, tally, context, unsettled, .. } = builder;
+        let Builder {
+            connections,
+            tally,
+            context,
+            unsettled,
+            ..
+        } = builder;
         // A refusal that another try followed says more about the typist than about the server.
-        let last_tries: FxHashMap<_, _> = connections.iter().enumerate().map(|(at, it)| (it.kind, at)).collect();
-        let counted =
-            connections.into_iter().enumerate().filter(|(at, it)| it.is_let_in || last_tries[&it.kind] == *at);
+        let last_tries: FxHashMap<_, _> = connections
+            .iter()
+            .enumerate()
+            .map(|(at, it)| (it.kind, at))
+            .collect();
+        let counted = connections
+            .into_iter()
+            .enumerate()
+            .filter(|(at, it)| it.is_let_in || last_tries[&it.kind] == *at);
         let connections = counted.map(|(_, connection)| connection).collect();
-        Ok(Self { index, reader, edits, connections, tally, context, unsettled })
+        Ok(Self {
+            index,
+            reader,
+            edits,
+            connections,
+            tally,
+            context,
+            unsettled,
+        })
     }
 
     pub fn item(&self, entry: &Entry) -> Result<Item> {
@@ -182,7 +231,12 @@ impl<'a> Sequence<'a> {
 
 impl Builder<'_> {
     fn take(&mut self, row: Row, glance: &Glance) -> serde_json::Result<()> {
-        if glance.kind == "state" || glance.changes.iter().any(|change| change.var == VarKind::VarcString) {
+        if glance.kind == "state"
+            || glance
+                .changes
+                .iter()
+                .any(|change| change.var == VarKind::VarcString)
+        {
             self.context.apply_record(&self.reader.cleaned(glance)?);
         } else {
             // The survey has reported any damage.
@@ -193,11 +247,18 @@ impl Builder<'_> {
             && let Body::Login(login) = glance.record()?.body
         {
             self.places.insert(conn, self.connections.len());
-            self.connections.push(Connection::new(conn, login.kind, login.player));
+            self.connections
+                .push(Connection::new(conn, login.kind, login.player));
         }
-        let Some(&place) = self.places.get(&conn) else { return Ok(()) };
+        let Some(&place) = self.places.get(&conn) else {
+            return Ok(());
+        };
         let connection = &mut self.connections[place];
-        let from = glance.from.unwrap_or(if glance.kind == "login" { Side::Client } else { Side::Server });
+        let from = glance.from.unwrap_or(if glance.kind == "login" {
+            Side::Client
+        } else {
+            Side::Server
+        });
         connection.client_left |= glance.kind == "close" && from == Side::Client;
         if glance.kind == "finding" {
             return connection.take_finding(glance, self.reader.rules);
@@ -216,37 +277,61 @@ impl Builder<'_> {
         }
     }
 
-    fn take_packet(&mut self, place: usize, row: Row, packet: &Glance, from: Side) -> serde_json::Result<()> {
+    fn take_packet(
+        &mut self,
+        place: usize,
+        row: Row,
+        packet: &Glance,
+        from: Side,
+    ) -> serde_json::Result<()> {
         let connection = &mut self.connections[place];
         let rules = self.reader.rules;
         let def = definition(self.reader.context(), packet);
         // Whether a packet still arrives after the client has left is a race.
-        let sifted = if connection.client_left { Sifted::Volatile } else { rules.sift(packet, def) };
+        let sifted = if connection.client_left {
+            Sifted::Volatile
+        } else {
+            rules.sift(packet, def)
+        };
         match sifted {
             Sifted::Compared(set) => {
                 self.tally.compared += 1;
                 self.tally.withheld += u64::from(packet.withheld);
                 if rules.fields_of(packet).next().is_some() || packet.fields.is_none() {
                     self.unsettled.extend(set.as_ref().map(|&(var, _)| var));
-                    self.unsettled.extend(packet.changes.iter().map(|change| Var { kind: change.var, id: change.id }));
+                    self.unsettled
+                        .extend(packet.changes.iter().map(|change| Var {
+                            kind: change.var,
+                            id: change.id,
+                        }));
                 }
                 connection.entries[from].push(self.reader.entry(row, packet, def, set)?);
                 return Ok(());
             }
             Sifted::OwnPlayer => {
                 let entries = self.reader.own_entries(row, packet)?;
-                connection.ends_moving = entries.iter().any(|entry| entry.aspect == Some(Aspect::Movement));
-                *if entries.is_empty() { &mut self.tally.volatile } else { &mut self.tally.compared } += 1;
+                connection.ends_moving = entries
+                    .iter()
+                    .any(|entry| entry.aspect == Some(Aspect::Movement));
+                *if entries.is_empty() {
+                    &mut self.tally.volatile
+                } else {
+                    &mut self.tally.compared
+                } += 1;
                 for entry in entries {
-                    connection.own_player[entry.aspect.map_or(0, |aspect| aspect as usize)].push(entry);
+                    connection.own_player[entry.aspect.map_or(0, |aspect| aspect as usize)]
+                        .push(entry);
                 }
                 return Ok(());
             }
             Sifted::Volatile => self.tally.volatile += 1,
             Sifted::Ignored => self.tally.ignored += 1,
         }
-        let set = def.and_then(|def| assignment(packet, def)).map(|(var, _)| var);
-        self.unsettled.extend(set.filter(|&var| rules.mask(var) == 0 || connection.client_left));
+        let set = def
+            .and_then(|def| assignment(packet, def))
+            .map(|(var, _)| var);
+        self.unsettled
+            .extend(set.filter(|&var| rules.mask(var) == 0 || connection.client_left));
         Ok(())
     }
 }
@@ -268,16 +353,31 @@ impl Connection {
     }
 
     /// The login and its last response are compared.
-    fn take_login(&mut self, row: Row, glance: &Glance, from: Side, reader: &Reader) -> serde_json::Result<()> {
+    fn take_login(
+        &mut self,
+        row: Row,
+        glance: &Glance,
+        from: Side,
+        reader: &Reader,
+    ) -> serde_json::Result<()> {
         if let Body::LoginResponse(response) = glance.record()?.body {
             self.is_let_in = response.fresh || response.is_reconnect();
-            let name = response.name.map(|name| format!(" {name}")).unwrap_or_default();
+            let name = response
+                .name
+                .map(|name| format!(" {name}"))
+                .unwrap_or_default();
             self.response = Some(format!("code {}{name}: {}", response.code, response.text));
             self.entries[from].clear();
         }
         let content = hash(reader.item(glance, None)?.fields.to_string());
         let is_vague = glance.kind == "login_response";
-        self.entries[from].push(Entry { row, kind: hash(glance.kind), content, is_vague, aspect: None });
+        self.entries[from].push(Entry {
+            row,
+            kind: hash(glance.kind),
+            content,
+            is_vague,
+            aspect: None,
+        });
         Ok(())
     }
 

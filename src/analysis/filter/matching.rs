@@ -34,9 +34,15 @@ impl Expr {
 
 impl Key {
     fn passes(&self, test: &Test, record: &Glance, varbits: &Varbits) -> bool {
-        let number = |value: Option<u64>| value.is_some_and(|value| test.passes(Found::Number(value.into())));
+        let number = |value: Option<u64>| {
+            value.is_some_and(|value| test.passes(Found::Number(value.into())))
+        };
         let text = |value: &str| !value.is_empty() && test.passes(Found::Text(value));
-        let payload = || record.payload.is_some_and(|hex| test.passes(Found::Hex(hex)));
+        let payload = || {
+            record
+                .payload
+                .is_some_and(|hex| test.passes(Found::Hex(hex)))
+        };
         let any_step = |passes: &dyn Fn(Step) -> bool| {
             let mut any = false;
             each_step(record, varbits, |step| any = any || passes(step));
@@ -55,11 +61,17 @@ impl Key {
             Self::Payload => payload(),
             Self::Any if matches!(record.kind, "protocol" | "definitions") => false,
             Self::Any if record.is_packet() => {
-                let named = |step: Step| text(varbits.name(step.var.kind, step.var.id).unwrap_or(""));
-                payload() || text(&record.name) || text(record.fields.map_or("", RawValue::get)) || any_step(&named)
+                let named =
+                    |step: Step| text(varbits.name(step.var.kind, step.var.id).unwrap_or(""));
+                payload()
+                    || text(&record.name)
+                    || text(record.fields.map_or("", RawValue::get))
+                    || any_step(&named)
             }
             Self::Any => payload() || text(record.line),
-            Self::Changed(kind) => any_step(&|step| step.var.kind == *kind && number(Some(step.var.id.into()))),
+            Self::Changed(kind) => {
+                any_step(&|step| step.var.kind == *kind && number(Some(step.var.id.into())))
+            }
             Self::Value(var) => any_step(&|step| match step.new {
                 _ if step.var != *var => false,
                 Reading::Number(new) => test.passes(Found::Number(new.into())),
@@ -68,7 +80,15 @@ impl Key {
             Self::Member { path, fields_only } => {
                 let beside_fields = || PACKET_KEYS.contains(&path[0].trim_matches('"'));
                 let whole = !fields_only && (!record.is_packet() || beside_fields());
-                member_passes(if whole { record.line } else { record.fields.map_or("", RawValue::get) }, path, test)
+                member_passes(
+                    if whole {
+                        record.line
+                    } else {
+                        record.fields.map_or("", RawValue::get)
+                    },
+                    path,
+                    test,
+                )
             }
         }
     }
@@ -76,14 +96,19 @@ impl Key {
 
 /// A quoted name with a colon after it is always a key: inside a string, its quotes would be escaped.
 fn member_passes(json: &str, path: &[String], test: &Test) -> bool {
-    let Some((name, below)) = path.split_first() else { return value_passes(json, test) };
+    let Some((name, below)) = path.split_first() else {
+        return value_passes(json, test);
+    };
     // A name's first letter is rarer than its quote.
     let letters = memchr::memchr_iter(name.as_bytes()[1], json.as_bytes());
-    let starts = letters.filter_map(|at| json.get(at.checked_sub(1)?..)?.strip_prefix(name.as_str()));
-    starts.filter_map(|rest| rest.trim_start().strip_prefix(':')).any(|rest| {
-        let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest));
-        value.is_ok_and(|value| member_passes(value.get(), below, test))
-    })
+    let starts =
+        letters.filter_map(|at| json.get(at.checked_sub(1)?..)?.strip_prefix(name.as_str()));
+    starts
+        .filter_map(|rest| rest.trim_start().strip_prefix(':'))
+        .any(|rest| {
+            let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest));
+            value.is_ok_and(|value| member_passes(value.get(), below, test))
+        })
 }
 
 fn value_passes(json: &str, test: &Test) -> bool {
@@ -94,15 +119,22 @@ fn value_passes(json: &str, test: &Test) -> bool {
             let mut rest = json;
             std::iter::from_fn(|| {
                 rest = rest.trim_start_matches(['[', ']', ',', ' ']);
-                let item = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()?.get();
+                let item = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest))
+                    .ok()?
+                    .get();
                 rest = rest.trim_start().get(item.len()..)?;
                 Some(item)
             })
             .any(|item| value_passes(item, test))
         }
         Some(b'"') => {
-            let plain = json.get(1..json.len() - 1).filter(|text| !text.contains('\\')).map(Cow::Borrowed);
-            plain.or_else(|| serde_json::from_str(json).ok()).is_some_and(|text| test.passes(Found::Text(&text)))
+            let plain = json
+                .get(1..json.len() - 1)
+                .filter(|text| !text.contains('\\'))
+                .map(Cow::Borrowed);
+            plain
+                .or_else(|| serde_json::from_str(json).ok())
+                .is_some_and(|text| test.passes(Found::Text(&text)))
         }
         Some(b'f') if matches!(test, Test::Present) => false,
         _ => test.passes(json.parse().map_or(Found::Text(json), Found::Number)),
@@ -115,12 +147,16 @@ impl Test {
             (Self::Present, _) => true,
             (Self::OneOf(literals), _) => literals.iter().any(|literal| literal.equals(found)),
             (Self::Beyond(order, or_equal, bound), _) => {
-                let compared =
-                    found.number().zip(bound.numbers.as_ref()).map(|(found, bound)| found.cmp(bound.start()));
+                let compared = found
+                    .number()
+                    .zip(bound.numbers.as_ref())
+                    .map(|(found, bound)| found.cmp(bound.start()));
                 compared == Some(*order) || *or_equal && compared == Some(Ordering::Equal)
             }
             (Self::Contains(part), Found::Text(text)) => text.to_lowercase().contains(&part.text),
-            (Self::Contains(part), Found::Hex(hex)) => part.hex.iter().any(|part| holds_bytes(hex, part)),
+            (Self::Contains(part), Found::Hex(hex)) => {
+                part.hex.iter().any(|part| holds_bytes(hex, part))
+            }
             (Self::Contains(item), Found::Number(_)) => item.equals(found),
         }
     }
@@ -129,7 +165,8 @@ impl Test {
 /// A match must start at a whole byte.
 fn holds_bytes(hex: &str, part: &str) -> bool {
     let mut from = 0;
-    while let Some(at) = memmem::find(&hex.as_bytes()[from..], part.as_bytes()).map(|at| from + at) {
+    while let Some(at) = memmem::find(&hex.as_bytes()[from..], part.as_bytes()).map(|at| from + at)
+    {
         if at % 2 == 0 {
             return true;
         }
@@ -143,7 +180,10 @@ impl Found<'_> {
     fn number(self) -> Option<i128> {
         match self {
             Self::Number(number) => Some(number),
-            Self::Text(text) => text.parse().ok().filter(|number: &i128| number.unsigned_abs() > 1 << 53),
+            Self::Text(text) => text
+                .parse()
+                .ok()
+                .filter(|number: &i128| number.unsigned_abs() > 1 << 53),
             Self::Hex(_) => None,
         }
     }
@@ -151,8 +191,11 @@ impl Found<'_> {
 
 impl Literal {
     fn equals(&self, found: Found) -> bool {
-        let same_number =
-            || self.numbers.as_ref().is_some_and(|all| found.number().is_some_and(|it| all.contains(&it)));
+        let same_number = || {
+            self.numbers
+                .as_ref()
+                .is_some_and(|all| found.number().is_some_and(|it| all.contains(&it)))
+        };
         match found {
             Found::Hex(hex) => self.hex.iter().any(|own| own == hex),
             Found::Text(text) if !text.is_ascii() => text.to_lowercase() == self.text,

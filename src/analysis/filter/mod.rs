@@ -106,13 +106,20 @@ impl FilterError {
     /// Spaces and carets, to stand under the filter's text.
     pub fn carets(&self) -> String {
         let width = |text| printable(text).chars().count();
-        " ".repeat(width(&self.text[..self.span.start])) + &"^".repeat(width(&self.text[self.span.clone()]).max(1))
+        " ".repeat(width(&self.text[..self.span.start]))
+            + &"^".repeat(width(&self.text[self.span.clone()]).max(1))
     }
 }
 
 impl fmt::Display for FilterError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}\n  {}\n  {}", self.message, printable(&self.text), self.carets())
+        write!(
+            f,
+            "{}\n  {}\n  {}",
+            self.message,
+            printable(&self.text),
+            self.carets()
+        )
     }
 }
 
@@ -145,7 +152,11 @@ impl Filter {
     /// The records that hold this text, or the bytes that it spells in hex.
     pub fn search(text: &str, glossary: &Glossary) -> Self {
         let expr = Expr::Test(Key::Any, Test::Contains(Literal::new(text, None)));
-        Self { text: text.to_owned(), expr, varbits: glossary.varbits.clone() }
+        Self {
+            text: text.to_owned(),
+            expr,
+            varbits: glossary.varbits.clone(),
+        }
     }
 
     pub fn text(&self) -> &str {
@@ -164,9 +175,18 @@ impl Filter {
 
 impl Literal {
     fn new(text: &str, numbers: Option<RangeInclusive<i128>>) -> Self {
-        let spelled = const_hex::decode(text.replace([' ', ':'], "")).ok().filter(|bytes| !bytes.is_empty());
-        let hex = spelled.into_iter().chain([crate::wire::text::encode(text).into_owned()]).map(const_hex::encode);
-        Self { text: text.to_lowercase(), numbers, hex: hex.collect() }
+        let spelled = const_hex::decode(text.replace([' ', ':'], ""))
+            .ok()
+            .filter(|bytes| !bytes.is_empty());
+        let hex = spelled
+            .into_iter()
+            .chain([crate::wire::text::encode(text).into_owned()])
+            .map(const_hex::encode);
+        Self {
+            text: text.to_lowercase(),
+            numbers,
+            hex: hex.collect(),
+        }
     }
 }
 

@@ -8,8 +8,9 @@ use super::{Expr, FilterError, Key, Literal, Test};
 use crate::analysis::glossary::{Glossary, is_word};
 
 const MAX_DEPTH: usize = 64;
-const SYMBOLS: [&str; 18] =
-    ["==", "!=", "<=", ">=", "&&", "||", "<", ">", "=", "!", "(", ")", "[", "]", "{", "}", ",", "~"];
+const SYMBOLS: [&str; 18] = [
+    "==", "!=", "<=", ">=", "&&", "||", "<", ">", "=", "!", "(", ")", "[", "]", "{", "}", ",", "~",
+];
 const BRACKETS: [(&str, &str); 3] = [("(", ")"), ("[", "]"), ("{", "}")];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +26,12 @@ pub(super) fn is_part_of_word(c: char) -> bool {
 }
 
 fn error(text: &str, span: Range<usize>, message: impl Into<String>) -> FilterError {
-    FilterError { message: message.into(), text: text.to_owned(), span, unknown_word: false }
+    FilterError {
+        message: message.into(),
+        text: text.to_owned(),
+        span,
+        unknown_word: false,
+    }
 }
 
 /// The last is [`Token::End`].
@@ -33,17 +39,21 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token, Range<usize>)>, FilterErr
     let (mut all, mut rest) = (Vec::new(), text.trim_start());
     while let Some(first) = rest.chars().next() {
         let start = text.len() - rest.len();
-        let (token, length) = if let Some(symbol) = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
+        let (token, length) = if let Some(symbol) =
+            SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol))
+        {
             (Token::Symbol(symbol), symbol.len())
         } else if first == '"' || first == '\'' {
-            let length =
-                rest[1..].find(first).ok_or_else(|| error(text, start..start + 1, "this quote is never closed"))?;
+            let length = rest[1..]
+                .find(first)
+                .ok_or_else(|| error(text, start..start + 1, "this quote is never closed"))?;
             (Token::Quoted(rest[1..=length].to_owned()), length + 2)
         } else if is_part_of_word(first) {
             let length = rest.find(|c| !is_part_of_word(c)).unwrap_or(rest.len());
             (Token::Word(rest[..length].to_owned()), length)
         } else {
-            let message = "this has no meaning here. Put text in quotes, and join tests with `and` or `or`";
+            let message =
+                "this has no meaning here. Put text in quotes, and join tests with `and` or `or`";
             return Err(error(text, start..start + first.len_utf8(), message));
         };
         all.push((token, start..start + length));
@@ -54,8 +64,17 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token, Range<usize>)>, FilterErr
 }
 
 pub(super) fn parse(text: &str, glossary: &Glossary) -> Result<Expr, FilterError> {
-    let mut parser = Parser { text, tokens: tokens(text)?, at: 0, glossary };
-    let expr = if *parser.peek() == Token::End { Expr::All(Vec::new()) } else { parser.any(0)? };
+    let mut parser = Parser {
+        text,
+        tokens: tokens(text)?,
+        at: 0,
+        glossary,
+    };
+    let expr = if *parser.peek() == Token::End {
+        Expr::All(Vec::new())
+    } else {
+        parser.any(0)?
+    };
     match parser.peek() {
         Token::End => Ok(expr),
         Token::Symbol(")") => Err(parser.error("this bracket was never opened")),
@@ -82,7 +101,10 @@ impl Parser<'_> {
     /// Moves past the token that `resolved` was made of, or blames it.
     fn accept<T>(&mut self, resolved: Result<T, Fault>) -> Result<T, FilterError> {
         let value = resolved.map_err(|fault| match fault {
-            Fault::Unknown(message) => FilterError { unknown_word: true, ..self.error(message) },
+            Fault::Unknown(message) => FilterError {
+                unknown_word: true,
+                ..self.error(message)
+            },
             Fault::Wrong(message) => self.error(message),
         })?;
         self.at += 1;
@@ -92,7 +114,9 @@ impl Parser<'_> {
     fn take(&mut self, any_of: &[&str]) -> bool {
         let found = match self.peek() {
             Token::Symbol(symbol) => any_of.contains(symbol),
-            Token::Word(word) => any_of.iter().any(|wanted| wanted.eq_ignore_ascii_case(word)),
+            Token::Word(word) => any_of
+                .iter()
+                .any(|wanted| wanted.eq_ignore_ascii_case(word)),
             _ => false,
         };
         self.at += usize::from(found);
@@ -104,7 +128,11 @@ impl Parser<'_> {
         while self.take(&["or", "||"]) {
             options.push(self.all(depth)?);
         }
-        Ok(if options.len() == 1 { options.remove(0) } else { Expr::Any(options) })
+        Ok(if options.len() == 1 {
+            options.remove(0)
+        } else {
+            Expr::Any(options)
+        })
     }
 
     fn all(&mut self, depth: usize) -> Result<Expr, FilterError> {
@@ -112,7 +140,11 @@ impl Parser<'_> {
         while self.take(&["and", "&&"]) {
             parts.push(self.term(depth)?);
         }
-        Ok(if parts.len() == 1 { parts.remove(0) } else { Expr::All(parts) })
+        Ok(if parts.len() == 1 {
+            parts.remove(0)
+        } else {
+            Expr::All(parts)
+        })
     }
 
     fn term(&mut self, depth: usize) -> Result<Expr, FilterError> {
@@ -122,7 +154,11 @@ impl Parser<'_> {
             Ok(Expr::Not(Box::new(self.term(depth + 1)?)))
         } else if self.take(&["("]) {
             let inner = self.any(depth + 1)?;
-            if self.take(&[")"]) { Ok(inner) } else { Err(self.error("expected `)`, `and` or `or` here")) }
+            if self.take(&[")"]) {
+                Ok(inner)
+            } else {
+                Err(self.error("expected `)`, `and` or `or` here"))
+            }
         } else {
             self.comparison()
         }
@@ -130,7 +166,9 @@ impl Parser<'_> {
 
     fn comparison(&mut self) -> Result<Expr, FilterError> {
         let Token::Word(word) = self.peek().clone() else {
-            return Err(self.error("expected a key here, such as `name`, `from`, `varbit` or a field"));
+            return Err(
+                self.error("expected a key here, such as `name`, `from`, `varbit` or a field")
+            );
         };
         let stands_alone = match &self.tokens[self.at + 1].0 {
             Token::Word(next) => ["and", "or"].contains(&next.to_lowercase().as_str()),
@@ -140,8 +178,12 @@ impl Parser<'_> {
             return self.accept(resolve::alone(&word, self.glossary));
         }
         let key = self.accept(resolve::key(&word, self.glossary))?;
-        let orders =
-            [("<", Ordering::Less), (">", Ordering::Greater), ("<=", Ordering::Less), (">=", Ordering::Greater)];
+        let orders = [
+            ("<", Ordering::Less),
+            (">", Ordering::Greater),
+            ("<=", Ordering::Less),
+            (">=", Ordering::Greater),
+        ];
         let mut negated = self.take(&["not"]);
         let test = if self.take(&["in"]) {
             Test::OneOf(self.list(&key)?)
@@ -152,13 +194,26 @@ impl Parser<'_> {
         } else if self.take(&["==", "=", "!="]) {
             negated = self.tokens[self.at - 1].0 == Token::Symbol("!=");
             Test::OneOf(vec![self.literal(&key)?])
-        } else if let Some((symbol, order)) = orders.into_iter().find(|(symbol, _)| self.take(&[symbol])) {
-            Test::Beyond(order, symbol.ends_with('='), self.value(|text, _| resolve::bound(&key, text))?)
+        } else if let Some((symbol, order)) =
+            orders.into_iter().find(|(symbol, _)| self.take(&[symbol]))
+        {
+            Test::Beyond(
+                order,
+                symbol.ends_with('='),
+                self.value(|text, _| resolve::bound(&key, text))?,
+            )
         } else {
             return Err(self.error("expected one of == != < <= > >= in contains here"));
         };
-        let (present, test) = (Expr::Test(key.clone(), Test::Present), Expr::Test(key, test));
-        Ok(if negated { Expr::All(vec![present, Expr::Not(Box::new(test))]) } else { test })
+        let (present, test) = (
+            Expr::Test(key.clone(), Test::Present),
+            Expr::Test(key, test),
+        );
+        Ok(if negated {
+            Expr::All(vec![present, Expr::Not(Box::new(test))])
+        } else {
+            test
+        })
     }
 
     fn list(&mut self, key: &Key) -> Result<Vec<Literal>, FilterError> {
@@ -180,7 +235,10 @@ impl Parser<'_> {
         self.value(|text, glossary| resolve::literal(key, text, glossary))
     }
 
-    fn value(&mut self, read: impl Fn(&str, &Glossary) -> Result<Literal, Fault>) -> Result<Literal, FilterError> {
+    fn value(
+        &mut self,
+        read: impl Fn(&str, &Glossary) -> Result<Literal, Fault>,
+    ) -> Result<Literal, FilterError> {
         match self.peek() {
             Token::Word(text) | Token::Quoted(text) => self.accept(read(text, self.glossary)),
             _ => Err(self.error("expected a value here")),

@@ -20,12 +20,16 @@ fn glossary() -> Glossary {
     for line in [&protocol.to_string(), definitions] {
         glossary.learn(&Glance::parse(line).unwrap()).unwrap();
     }
-    LINES.iter().for_each(|line| glossary.learn_words(&Glance::parse(line).unwrap()));
+    LINES
+        .iter()
+        .for_each(|line| glossary.learn_words(&Glance::parse(line).unwrap()));
     glossary
 }
 
 fn matching(filter: &Filter) -> Vec<usize> {
-    (1..=LINES.len()).filter(|seq| filter.matches_line(LINES[seq - 1])).collect()
+    (1..=LINES.len())
+        .filter(|seq| filter.matches_line(LINES[seq - 1]))
+        .collect()
 }
 
 #[test]
@@ -48,10 +52,16 @@ fn filters_pick_the_records_that_they_describe() {
         ("varbit.27 == 3 or cook_progress > 1", &[2]),
         ("varp and time >= 1:01", &[3]),
         ("time == 1.5", &[2]),
-        ("parent == 548:12 and fields.type == 1 and type == packet", &[5]),
+        (
+            "parent == 548:12 and fields.type == 1 and type == packet",
+            &[5],
+        ),
         ("id == 9", &[]),
         ("text contains '\"ID\"'", &[5]),
-        ("hash == 9007199254740993 and not hash == 9007199254740992", &[5]),
+        (
+            "hash == 9007199254740993 and not hash == 9007199254740992",
+            &[5],
+        ),
         ("keys == 3 and slots.obj == 995 and obj == 995", &[5]),
         ("payload contains '0a 01' or payload contains 0870", &[4]),
         ("payload contains Hi", &[4]),
@@ -64,7 +74,12 @@ fn filters_pick_the_records_that_they_describe() {
     for (text, wanted) in cases {
         let filter = Filter::parse(text, &glossary).unwrap_or_else(|error| panic!("{error}"));
         assert_eq!(matching(&filter), *wanted, "{text}");
-        assert!(LINES.iter().all(|line| filter.matches(&Glance::parse(line).unwrap()) == filter.matches_line(line)));
+        assert!(
+            LINES
+                .iter()
+                .all(|line| filter.matches(&Glance::parse(line).unwrap())
+                    == filter.matches_line(line))
+        );
     }
 }
 
@@ -105,7 +120,10 @@ fn completion_offers_what_can_come_next() {
     let glossary = glossary();
     let choices = |text| complete(text, &glossary).choices;
     assert_eq!(choices("from == "), ["client", "server"]);
-    assert_eq!(choices("id == 1 and name in (VARP_SMALL, varp_l"), ["VARP_LARGE"]);
+    assert_eq!(
+        choices("id == 1 and name in (VARP_SMALL, varp_l"),
+        ["VARP_LARGE"]
+    );
     assert_eq!(choices("varbit == prog"), ["cook_progress"]);
     assert_eq!(choices("not opc"), ["opcode"]);
     assert_eq!(choices("id == 1 "), ["and", "or"]);

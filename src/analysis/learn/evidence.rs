@@ -56,7 +56,10 @@ pub fn doubts(streams: &[&Stream], sizes: &BTreeMap<u16, i32>) -> BTreeMap<u16, 
     for packet in streams.iter().flat_map(|stream| &stream.packets) {
         *uses.entry(packet.opcode).or_default() += 1;
     }
-    let mut doubts: BTreeMap<_, _> = sizes.keys().map(|&opcode| (opcode, Doubt::NoWitness)).collect();
+    let mut doubts: BTreeMap<_, _> = sizes
+        .keys()
+        .map(|&opcode| (opcode, Doubt::NoWitness))
+        .collect();
     // A packet whose end is known is a witness for its neighbours in the next round.
     for _ in 0..=sizes.len() {
         let is_witness = |packet: &Framed| match packet.standing {
@@ -71,11 +74,23 @@ pub fn doubts(streams: &[&Stream], sizes: &BTreeMap<u16, i32>) -> BTreeMap<u16, 
         let mut sightings = BTreeMap::<u16, Vec<(&Framed, &Stream)>>::new();
         for stream in streams {
             for packet in enclosed(&stream.packets, is_witness, is_real) {
-                sightings.entry(packet.opcode).or_default().push((packet, stream));
+                sightings
+                    .entry(packet.opcode)
+                    .or_default()
+                    .push((packet, stream));
             }
         }
-        let doubt_of = |(opcode, &size)| Some((opcode, doubt(size, sightings.get(opcode).map_or(&[], Vec::as_slice))?));
-        let next = sizes.iter().filter_map(doubt_of).map(|(&opcode, doubt)| (opcode, doubt)).collect();
+        let doubt_of = |(opcode, &size)| {
+            Some((
+                opcode,
+                doubt(size, sightings.get(opcode).map_or(&[], Vec::as_slice))?,
+            ))
+        };
+        let next = sizes
+            .iter()
+            .filter_map(doubt_of)
+            .map(|(&opcode, doubt)| (opcode, doubt))
+            .collect();
         if next == doubts {
             break;
         }
@@ -96,7 +111,9 @@ fn enclosed(
         let (before, after) = (&packets[..start], &packets[start + run.len()..]);
         start += run.len();
         let starts_surely = before.last().is_none_or(&is_witness);
-        let ends_surely = after.get(..WITNESSES).is_some_and(|next| is_real(&next[0]) && next.iter().all(&is_witness));
+        let ends_surely = after
+            .get(..WITNESSES)
+            .is_some_and(|next| is_real(&next[0]) && next.iter().all(&is_witness));
         if starts_surely && ends_surely && matches!(run[0].standing, Standing::Guessed(_)) {
             found.extend(run);
         }
@@ -108,12 +125,18 @@ fn doubt(size: i32, sightings: &[(&Framed, &Stream)]) -> Option<Doubt> {
     if sightings.iter().any(|(packet, _)| !packet.reads_as(size)) {
         return Some(Doubt::Contradicted);
     }
-    if !sightings.iter().any(|(_, stream)| stream.has_isaac) && sightings.len() < SIGHTINGS_WITHOUT_ISAAC {
+    if !sightings.iter().any(|(_, stream)| stream.has_isaac)
+        && sightings.len() < SIGHTINGS_WITHOUT_ISAAC
+    {
         return Some(Doubt::NoWitness);
     }
     let fixed = sightings[0].0.bytes_after_opcode() as i32;
-    let mut others = [fixed, -1, -2].into_iter().filter(|&other| other != size && other <= i32::from(u8::MAX));
-    others.find(|&other| sightings.iter().all(|(packet, _)| packet.reads_as(other))).map(Doubt::AlsoFits)
+    let mut others = [fixed, -1, -2]
+        .into_iter()
+        .filter(|&other| other != size && other <= i32::from(u8::MAX));
+    others
+        .find(|&other| sightings.iter().all(|(packet, _)| packet.reads_as(other)))
+        .map(Doubt::AlsoFits)
 }
 
 impl Framed {
@@ -134,10 +157,21 @@ impl Framed {
         if size >= 0 {
             return all == size as usize;
         }
-        let prefix = |length: usize, bytes: usize| Vec::from((length as u16).to_be_bytes()).split_off(2 - bytes);
+        let prefix = |length: usize, bytes: usize| {
+            Vec::from((length as u16).to_be_bytes()).split_off(2 - bytes)
+        };
         let bytes = size.unsigned_abs() as usize;
-        let Some(length) = all.checked_sub(bytes).filter(|length| length >> (8 * bytes) == 0) else { return false };
-        let sent = prefix(self.length, self.prefix_length()).into_iter().map(Some).chain(self.start);
-        sent.zip(prefix(length, bytes)).all(|(sent, needed)| sent.is_none_or(|sent| sent == needed))
+        let Some(length) = all
+            .checked_sub(bytes)
+            .filter(|length| length >> (8 * bytes) == 0)
+        else {
+            return false;
+        };
+        let sent = prefix(self.length, self.prefix_length())
+            .into_iter()
+            .map(Some)
+            .chain(self.start);
+        sent.zip(prefix(length, bytes))
+            .all(|(sent, needed)| sent.is_none_or(|sent| sent == needed))
     }
 }

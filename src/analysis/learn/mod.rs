@@ -48,18 +48,28 @@ impl Votes {
     /// The size that at least three packets in four had, with their number.
     pub fn agreed(&self) -> Option<(i32, u64)> {
         let all: u64 = self.0.values().sum();
-        self.0.iter().map(|(&size, &packets)| (size, packets)).find(|&(_, packets)| packets * 4 >= all * 3)
+        self.0
+            .iter()
+            .map(|(&size, &packets)| (size, packets))
+            .find(|&(_, packets)| packets * 4 >= all * 3)
     }
 }
 
 /// Without `given`, the revision is that of the first capture's first login.
 pub fn learn(captures: &[Capture], given: Option<Arc<Protocol>>) -> Result<Learned> {
-    let revisions = captures.iter().map(revisions_in).collect::<Result<Vec<_>>>()?;
+    let revisions = captures
+        .iter()
+        .map(revisions_in)
+        .collect::<Result<Vec<_>>>()?;
     let first = revisions.iter().flat_map(BTreeMap::values).next().cloned();
-    let revision =
-        given.clone().or(first).context("there is no login in these captures, so there is nothing to learn from")?;
-    for (capture, other) in
-        captures.iter().zip(&revisions).flat_map(|(capture, all)| all.values().map(move |it| (capture, it)))
+    let revision = given
+        .clone()
+        .or(first)
+        .context("there is no login in these captures, so there is nothing to learn from")?;
+    for (capture, other) in captures
+        .iter()
+        .zip(&revisions)
+        .flat_map(|(capture, all)| all.values().map(move |it| (capture, it)))
     {
         ensure!(
             given.is_some() || other.revision == revision.revision,
@@ -75,16 +85,27 @@ pub fn learn(captures: &[Capture], given: Option<Arc<Protocol>>) -> Result<Learn
         pass = Pass::default();
         for (capture, logins) in captures.iter().zip(&revisions) {
             // These records are only counted, and never written.
-            let settings = Settings { protocol: Some(known.clone()), unknown: Unknown::Keep, ..Settings::default() };
+            let settings = Settings {
+                protocol: Some(known.clone()),
+                unknown: Unknown::Keep,
+                ..Settings::default()
+            };
             let wanted = |conn| logins.contains_key(&conn);
-            decode_again(capture, settings, wanted, |record| pass.note(record, &revision, &known))?;
+            decode_again(capture, settings, wanted, |record| {
+                pass.note(record, &revision, &known)
+            })?;
             pass.next_capture();
         }
         let mut next = Protocol::clone(&revision);
         let mut changed = false;
         for ((side, opcode), votes) in pass.votes() {
-            if let Some(size) = votes.agreed().and_then(|(size, _)| i64::from(size).try_into().ok()) {
-                changed |= known.packet(side, opcode).is_none_or(|def| def.size != size);
+            if let Some(size) = votes
+                .agreed()
+                .and_then(|(size, _)| i64::from(size).try_into().ok())
+            {
+                changed |= known
+                    .packet(side, opcode)
+                    .is_none_or(|def| def.size != size);
                 next.tables[side].insert(PacketDef::unnamed(opcode, size));
             }
         }
@@ -96,7 +117,12 @@ pub fn learn(captures: &[Capture], given: Option<Arc<Protocol>>) -> Result<Learn
     let sizes = pass.votes();
     let doubts = pass.doubts(&sizes);
     pass.open.retain(|packet, _| !sizes.contains_key(packet));
-    Ok(Learned { revision, sizes, doubts, open: pass.open })
+    Ok(Learned {
+        revision,
+        sizes,
+        doubts,
+        open: pass.open,
+    })
 }
 
 /// The revision of each connection that has a login.
@@ -107,7 +133,10 @@ fn revisions_in(capture: &Capture) -> Result<BTreeMap<ConnId, Arc<Protocol>>> {
             logins.extend(record.conn);
         }
     })?;
-    Ok(logins.into_iter().filter_map(|conn| Some((conn, context.protocol(conn)?.clone()))).collect())
+    Ok(logins
+        .into_iter()
+        .filter_map(|conn| Some((conn, context.protocol(conn)?.clone())))
+        .collect())
 }
 
 /// One reading of all the captures.
@@ -130,16 +159,29 @@ impl Pass {
             match record.record()?.body {
                 Body::GameStart(start) => {
                     for from in Side::BOTH {
-                        self.streams.entry((record.conn, from)).or_default().has_isaac = start.isaac == Some(true);
+                        self.streams
+                            .entry((record.conn, from))
+                            .or_default()
+                            .has_isaac = start.isaac == Some(true);
                     }
                 }
-                Body::Retract(Retract { from, offset, correction }) => {
+                Body::Retract(Retract {
+                    from,
+                    offset,
+                    correction,
+                }) => {
                     let packets = &mut self.streams.entry((record.conn, from)).or_default().packets;
                     packets.truncate(packets.partition_point(|packet| packet.offset < offset));
-                    self.corrections.extend(correction.map(|it| ((record.conn, from, it.opcode), it)));
+                    self.corrections
+                        .extend(correction.map(|it| ((record.conn, from, it.opcode), it)));
                 }
                 Body::Finding(finding) if finding.code == Code::UnknownOpcode => {
-                    self.open.extend(finding.from.zip(finding.opcode).map(|packet| (packet, finding.message)));
+                    self.open.extend(
+                        finding
+                            .from
+                            .zip(finding.opcode)
+                            .map(|packet| (packet, finding.message)),
+                    );
                 }
                 _ => {}
             }
@@ -147,7 +189,14 @@ impl Pass {
         Ok(())
     }
 
-    fn note_packet(&mut self, record: &Glance, from: Side, opcode: u16, revision: &Protocol, known: &Protocol) {
+    fn note_packet(
+        &mut self,
+        record: &Glance,
+        from: Side,
+        opcode: u16,
+        revision: &Protocol,
+        known: &Protocol,
+    ) {
         let key = (record.conn, from, opcode);
         let correction = self.corrections.get(&key).copied();
         if correction.is_some_and(|correction| !correction.repeats) {
@@ -156,22 +205,46 @@ impl Pass {
         let fault = correction.map_or(Fault::None, |correction| correction.fault);
         let usual = known.packet(from, opcode).map(|def| def.size.number());
         let standing = match (fault, usual) {
-            (Fault::None, _) if revision.packet(from, opcode).is_some() && record.mismatch.is_none() => Standing::Known,
+            (Fault::None, _)
+                if revision.packet(from, opcode).is_some() && record.mismatch.is_none() =>
+            {
+                Standing::Known
+            }
             _ if revision.packet(from, opcode).is_some() => Standing::Suspect,
             (Fault::Size(size), _) | (Fault::None, Some(size)) => Standing::Guessed(size),
             (Fault::Longer(extra), Some(size @ 0..)) => Standing::Guessed(size + extra),
             _ => Standing::Suspect,
         };
-        let payload = record.payload.filter(|_| !record.redacted).unwrap_or_default();
+        let payload = record
+            .payload
+            .filter(|_| !record.redacted)
+            .unwrap_or_default();
         let start = [0..2, 2..4].map(|digits| u8::from_str_radix(payload.get(digits)?, 16).ok());
-        let (offset, length) = (record.offset.unwrap_or(0), record.length.unwrap_or(0) as usize);
-        let packet = Framed { offset, opcode, standing, length, start };
-        self.streams.entry((record.conn, from)).or_default().packets.push(packet);
+        let (offset, length) = (
+            record.offset.unwrap_or(0),
+            record.length.unwrap_or(0) as usize,
+        );
+        let packet = Framed {
+            offset,
+            opcode,
+            standing,
+            length,
+            start,
+        };
+        self.streams
+            .entry((record.conn, from))
+            .or_default()
+            .packets
+            .push(packet);
     }
 
     fn next_capture(&mut self) {
         self.corrections.clear();
-        self.finished.extend(self.streams.drain().map(|((_, from), stream)| (from, stream)));
+        self.finished.extend(
+            self.streams
+                .drain()
+                .map(|((_, from), stream)| (from, stream)),
+        );
     }
 
     fn votes(&self) -> BTreeMap<(Side, u16), Votes> {
@@ -179,7 +252,11 @@ impl Pass {
         for (from, stream) in &self.finished {
             for packet in &stream.packets {
                 if let Standing::Guessed(size) = packet.standing {
-                    *all.entry((*from, packet.opcode)).or_default().0.entry(size).or_default() += 1;
+                    *all.entry((*from, packet.opcode))
+                        .or_default()
+                        .0
+                        .entry(size)
+                        .or_default() += 1;
                 }
             }
         }
@@ -189,10 +266,21 @@ impl Pass {
     fn doubts(&self, votes: &BTreeMap<(Side, u16), Votes>) -> BTreeMap<(Side, u16), Doubt> {
         let mut all = BTreeMap::new();
         for side in Side::BOTH {
-            let streams: Vec<_> = self.finished.iter().filter(|(from, _)| *from == side).map(|(_, it)| it).collect();
+            let streams: Vec<_> = self
+                .finished
+                .iter()
+                .filter(|(from, _)| *from == side)
+                .map(|(_, it)| it)
+                .collect();
             let of_side = votes.iter().filter(|((from, _), _)| *from == side);
-            let sizes = of_side.filter_map(|((_, opcode), votes)| Some((*opcode, votes.agreed()?.0))).collect();
-            all.extend(evidence::doubts(&streams, &sizes).into_iter().map(|(opcode, doubt)| ((side, opcode), doubt)));
+            let sizes = of_side
+                .filter_map(|((_, opcode), votes)| Some((*opcode, votes.agreed()?.0)))
+                .collect();
+            all.extend(
+                evidence::doubts(&streams, &sizes)
+                    .into_iter()
+                    .map(|(opcode, doubt)| ((side, opcode), doubt)),
+            );
         }
         all
     }

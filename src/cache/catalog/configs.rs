@@ -17,14 +17,24 @@ pub struct Configs {
 impl Configs {
     /// A repacked cache does not say which layout it has, so the one that misreads the fewest files wins.
     pub fn read(kind: Config, layouts: &[Layout], files: &[(u32, Vec<u8>)]) -> Self {
-        let each = layouts.iter().map(|&layout| Self::read_as(kind, layout, files));
-        each.min_by_key(|configs| configs.misread).unwrap_or_default()
+        let each = layouts
+            .iter()
+            .map(|&layout| Self::read_as(kind, layout, files));
+        each.min_by_key(|configs| configs.misread)
+            .unwrap_or_default()
     }
 
     fn read_as(kind: Config, layout: Layout, files: &[(u32, Vec<u8>)]) -> Self {
         let (mut configs, mut copies) = (Self::default(), Vec::new());
         for &(id, ref data) in files {
-            let mut file = File { kind, id, reader: Reader::new(data), name: None, original: None, multi: None };
+            let mut file = File {
+                kind,
+                id,
+                reader: Reader::new(data),
+                name: None,
+                original: None,
+                multi: None,
+            };
             configs.misread += usize::from(file.read(layout) != Ok(true));
             configs.multis.extend(file.multi);
             match file.name {
@@ -33,7 +43,9 @@ impl Configs {
             }
         }
         for (id, original) in copies {
-            configs.names.extend(configs.names.get(&original).cloned().map(|name| (id, name)));
+            configs
+                .names
+                .extend(configs.names.get(&original).cloned().map(|name| (id, name)));
         }
         configs
     }
@@ -69,7 +81,9 @@ impl File<'_> {
                 Part::BigSmart => _ = reader.big_smart()?,
                 Part::Text => _ = reader.terminated()?,
                 Part::List(each) => (0..reader.u8()?).try_for_each(|_| self.parts(each))?,
-                Part::Masked(each) => (0..reader.u8()?.count_ones()).try_for_each(|_| self.parts(each))?,
+                Part::Masked(each) => {
+                    (0..reader.u8()?.count_ones()).try_for_each(|_| self.parts(each))?
+                }
                 Part::Submenu => {
                     while reader.u8()? != 0 {
                         reader.terminated()?;
@@ -81,14 +95,28 @@ impl File<'_> {
                     _ => _ = reader.u32()?,
                 },
                 Part::Name => {
-                    self.name = Some(reader.string()?.into_owned()).filter(|name| !["", "null"].contains(&&**name))
+                    self.name = Some(reader.string()?.into_owned())
+                        .filter(|name| !["", "null"].contains(&&**name))
                 }
                 Part::Original => self.original = Some(reader.u16()?.into()),
                 Part::Multi { default, wide } => {
                     let (varbit, varp) = (optional_id(reader, false)?, optional_id(reader, false)?);
-                    let default = if default { optional_id(reader, wide)? } else { None };
-                    let entries = (0..=reader.u8()?).map(|_| optional_id(reader, wide)).collect::<Result<_, _>>()?;
-                    self.multi = Some(Multi { kind: self.kind, id: self.id, varbit, varp, entries, default });
+                    let default = if default {
+                        optional_id(reader, wide)?
+                    } else {
+                        None
+                    };
+                    let entries = (0..=reader.u8()?)
+                        .map(|_| optional_id(reader, wide))
+                        .collect::<Result<_, _>>()?;
+                    self.multi = Some(Multi {
+                        kind: self.kind,
+                        id: self.id,
+                        varbit,
+                        varp,
+                        entries,
+                        default,
+                    });
                 }
             }
         }
@@ -98,7 +126,11 @@ impl File<'_> {
 
 fn optional_id(reader: &mut Reader, wide: bool) -> Result<Option<u32>, EndOfData> {
     let before = reader.position();
-    let (id, none) = if wide { (reader.big_smart()?, 32767) } else { (reader.u16()?.into(), 65535) };
+    let (id, none) = if wide {
+        (reader.big_smart()?, 32767)
+    } else {
+        (reader.u16()?.into(), 65535)
+    };
     // In four bytes, 32767 is an id like any other.
     Ok((id != none || reader.position() - before == 4).then_some(id))
 }

@@ -28,7 +28,15 @@ pub enum Config {
 
 impl fmt::Display for Config {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let words: [_; KINDS] = ["item", "NPC", "loc", "animation", "spot animation", "inventory", "hitmark"];
+        let words: [_; KINDS] = [
+            "item",
+            "NPC",
+            "loc",
+            "animation",
+            "spot animation",
+            "inventory",
+            "hitmark",
+        ];
         formatter.pad(words[*self as usize])
     }
 }
@@ -48,9 +56,18 @@ impl Config {
             (Self::Npc, true) => Place::Group(9),
             (Self::Item, true) => Place::Group(10),
             (Self::Hitmark, true) => Place::Group(32),
-            (Self::Loc, false) => Place::Archive { archive: 16, file_bits: 8 },
-            (Self::Npc, false) => Place::Archive { archive: 18, file_bits: 7 },
-            (Self::Item, false) => Place::Archive { archive: 19, file_bits: 8 },
+            (Self::Loc, false) => Place::Archive {
+                archive: 16,
+                file_bits: 8,
+            },
+            (Self::Npc, false) => Place::Archive {
+                archive: 18,
+                file_bits: 7,
+            },
+            (Self::Item, false) => Place::Archive {
+                archive: 19,
+                file_bits: 8,
+            },
             (Self::Hitmark, false) => Place::Group(46),
             (Self::Animation | Self::SpotAnimation | Self::Inventory, _) => return None,
         })
@@ -92,17 +109,26 @@ pub struct Multi {
 impl Multi {
     /// The varbit if one is named, else the varp.
     pub fn variable(&self) -> Option<Variable> {
-        self.varbit.map(Variable::Varbit).or(self.varp.map(Variable::Varp))
+        self.varbit
+            .map(Variable::Varbit)
+            .or(self.varp.map(Variable::Varp))
     }
 
     /// What is shown at this value, if anything.
     pub fn pick(&self, value: i64) -> Option<u32> {
-        *usize::try_from(value).ok().and_then(|index| self.entries.get(index)).unwrap_or(&self.default)
+        *usize::try_from(value)
+            .ok()
+            .and_then(|index| self.entries.get(index))
+            .unwrap_or(&self.default)
     }
 
     /// Its own id, and each that it can show.
     fn ids(&self) -> impl Iterator<Item = u32> {
-        self.entries.iter().copied().chain([self.default, Some(self.id)]).flatten()
+        self.entries
+            .iter()
+            .copied()
+            .chain([self.default, Some(self.id)])
+            .flatten()
     }
 }
 
@@ -119,7 +145,15 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(store: Store) -> Self {
         let (old_school, internal_names, configs, multis, huffman, problems) = Default::default();
-        Self { store, old_school, internal_names, configs, multis, huffman, problems }
+        Self {
+            store,
+            old_school,
+            internal_names,
+            configs,
+            multis,
+            huffman,
+            problems,
+        }
     }
 
     pub fn store(&self) -> &Store {
@@ -128,7 +162,10 @@ impl Catalog {
 
     /// The internal name, such as `abyssal_whip`, or else the one that players see.
     pub fn name(&self, kind: Config, id: u32) -> Option<&str> {
-        self.internal_names(kind).get(&id).map(String::as_str).or_else(|| self.display_name(kind, id))
+        self.internal_names(kind)
+            .get(&id)
+            .map(String::as_str)
+            .or_else(|| self.display_name(kind, id))
     }
 
     pub fn display_name(&self, kind: Config, id: u32) -> Option<&str> {
@@ -139,7 +176,10 @@ impl Catalog {
     pub fn multis(&self) -> &[Multi] {
         self.multis.get_or_init(|| {
             let kinds = [Config::Loc, Config::Npc, Config::Hitmark];
-            let mut multis: Vec<_> = kinds.iter().flat_map(|&kind| self.configs(kind).multis.clone()).collect();
+            let mut multis: Vec<_> = kinds
+                .iter()
+                .flat_map(|&kind| self.configs(kind).multis.clone())
+                .collect();
             multis.sort_by_key(|multi| (multi.variable(), multi.kind, multi.id));
             multis
         })
@@ -147,7 +187,9 @@ impl Catalog {
 
     /// What names this very variable. A varp's list leaves out what its varbits control.
     pub fn controlled_by(&self, variable: Variable) -> &[Multi] {
-        let from = &self.multis()[self.multis().partition_point(|multi| multi.variable() < Some(variable))..];
+        let from = &self.multis()[self
+            .multis()
+            .partition_point(|multi| multi.variable() < Some(variable))..];
         &from[..from.partition_point(|multi| multi.variable() == Some(variable))]
     }
 
@@ -160,21 +202,37 @@ impl Catalog {
             Ok(wanted) => id == wanted,
             Err(_) => {
                 let names = [self.name(kind, id), self.display_name(kind, id)];
-                names.into_iter().flatten().any(|name| plain(name).contains(&query))
+                names
+                    .into_iter()
+                    .flatten()
+                    .any(|name| plain(name).contains(&query))
             }
         };
-        let of_kind = self.multis().iter().filter(|multi| kind.is_none_or(|kind| kind == multi.kind));
-        of_kind.filter(|multi| multi.ids().any(|id| matches(multi.kind, id))).collect()
+        let of_kind = self
+            .multis()
+            .iter()
+            .filter(|multi| kind.is_none_or(|kind| kind == multi.kind));
+        of_kind
+            .filter(|multi| multi.ids().any(|id| matches(multi.kind, id)))
+            .collect()
     }
 
     pub fn huffman(&self) -> Option<&Huffman> {
         let read = || {
             let table = self.store.table(BINARIES)?.unwrap_or_default();
             let wanted = table.group_named("huffman").map(|group| group.id);
-            let files = self.store.groups(BINARIES, |group| Some(group) == wanted).next().transpose()?;
-            files.and_then(|(_, files)| Some(Huffman::new(&files.first()?.1))).transpose()
+            let files = self
+                .store
+                .groups(BINARIES, |group| Some(group) == wanted)
+                .next()
+                .transpose()?;
+            files
+                .and_then(|(_, files)| Some(Huffman::new(&files.first()?.1)))
+                .transpose()
         };
-        self.huffman.get_or_init(|| self.or_report(read().context("cannot read the chat code"))).as_ref()
+        self.huffman
+            .get_or_init(|| self.or_report(read().context("cannot read the chat code")))
+            .as_ref()
     }
 
     /// What was wrong with the parts read since the last call. Lookups go on without those parts.
@@ -184,19 +242,30 @@ impl Catalog {
 
     /// The varbits' home tells the family. Without varbits, RS2 is known by giving these groups archives of their own.
     fn is_old_school(&self) -> bool {
-        *self.old_school.get_or_init(|| match find_varbits(&self.store) {
-            Ok((home, _)) => home == VarbitHome::Group14,
-            Err(_) => {
-                let configs = self.or_report(self.store.table(CONFIGS)).unwrap_or_default();
-                [6, 9, 10].into_iter().any(|group| configs.group(group).is_some())
-            }
-        })
+        *self
+            .old_school
+            .get_or_init(|| match find_varbits(&self.store) {
+                Ok((home, _)) => home == VarbitHome::Group14,
+                Err(_) => {
+                    let configs = self
+                        .or_report(self.store.table(CONFIGS))
+                        .unwrap_or_default();
+                    [6, 9, 10]
+                        .into_iter()
+                        .any(|group| configs.group(group).is_some())
+                }
+            })
     }
 
     fn internal_names(&self, kind: Config) -> &FxHashMap<u32, String> {
         self.internal_names[kind as usize].get_or_init(|| {
             let group = kind.names_group().filter(|_| self.is_old_school());
-            internal_names(group.map(|group| self.group_files(NAMES, group)).unwrap_or_default()).collect()
+            internal_names(
+                group
+                    .map(|group| self.group_files(NAMES, group))
+                    .unwrap_or_default(),
+            )
+            .collect()
         })
     }
 
@@ -205,29 +274,45 @@ impl Catalog {
             let files = match kind.place(self.is_old_school()) {
                 None => Vec::new(),
                 Some(Place::Group(group)) => self.group_files(CONFIGS, group),
-                Some(Place::Archive { archive, file_bits }) => (self.store.groups(archive, |_| true))
-                    .map(|group| self.or_report(group))
-                    .flat_map(|(group, files)| files.into_iter().map(move |(id, data)| (group << file_bits | id, data)))
-                    .collect(),
+                Some(Place::Archive { archive, file_bits }) => {
+                    (self.store.groups(archive, |_| true))
+                        .map(|group| self.or_report(group))
+                        .flat_map(|(group, files)| {
+                            files
+                                .into_iter()
+                                .map(move |(id, data)| (group << file_bits | id, data))
+                        })
+                        .collect()
+                }
             };
             let configs = Configs::read(kind, opcodes::layouts(kind, self.is_old_school()), &files);
             if configs.misread > 0 {
                 let (misread, all) = (configs.misread, files.len());
-                self.report(format!("{misread} of {all} {kind} configs have an unknown layout and were read in part"));
+                self.report(format!(
+                    "{misread} of {all} {kind} configs have an unknown layout and were read in part"
+                ));
             }
             configs
         })
     }
 
     fn group_files(&self, archive: u8, wanted: u32) -> Vec<(u32, Vec<u8>)> {
-        self.store.groups(archive, |group| group == wanted).flat_map(|group| self.or_report(group).1).collect()
+        self.store
+            .groups(archive, |group| group == wanted)
+            .flat_map(|group| self.or_report(group).1)
+            .collect()
     }
 
     fn or_report<T: Default>(&self, result: Result<T>) -> T {
-        result.inspect_err(|error| self.report(format!("{error:#}"))).unwrap_or_default()
+        result
+            .inspect_err(|error| self.report(format!("{error:#}")))
+            .unwrap_or_default()
     }
 
     fn report(&self, problem: String) {
-        self.problems.lock().unwrap_or_else(PoisonError::into_inner).push(problem);
+        self.problems
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(problem);
     }
 }

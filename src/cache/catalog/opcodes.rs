@@ -49,8 +49,14 @@ pub fn layouts(kind: Config, old_school: bool) -> &'static [Layout] {
 fn old_school_loc(opcode: u8) -> Option<&'static [Part]> {
     Some(match opcode {
         2 => &[Name],
-        77 => &[Multi { default: false, wide: false }],
-        92 => &[Multi { default: true, wide: false }],
+        77 => &[Multi {
+            default: false,
+            wide: false,
+        }],
+        92 => &[Multi {
+            default: true,
+            wide: false,
+        }],
         17 | 18 | 21..=23 | 27 | 62 | 64 | 73 | 74 | 89 | 90 | 94 => &[],
         14 | 15 | 19 | 28 | 29 | 39 | 69 | 75 | 81 | 91 | 95 | 96 => &[Bytes(1)],
         24 | 60 | 61 | 65..=68 | 70..=72 | 82 => &[Bytes(2)],
@@ -81,8 +87,14 @@ fn old_school_loc_before_220(opcode: u8) -> Option<&'static [Part]> {
 fn old_school_npc(opcode: u8) -> Option<&'static [Part]> {
     Some(match opcode {
         2 => &[Name],
-        106 => &[Multi { default: false, wide: false }],
-        118 => &[Multi { default: true, wide: false }],
+        106 => &[Multi {
+            default: false,
+            wide: false,
+        }],
+        118 => &[Multi {
+            default: true,
+            wide: false,
+        }],
         93 | 99 | 107 | 109 | 111 | 122 | 123 | 129 | 130 | 145 | 147 => &[],
         12 | 100 | 101 | 112 | 149 | 151 => &[Bytes(1)],
         13..=16 | 18 | 74..=79 | 95 | 97 | 98 | 103 | 114 | 116 | 124 | 126 | 146 => &[Bytes(2)],
@@ -103,7 +115,11 @@ fn old_school_npc(opcode: u8) -> Option<&'static [Part]> {
 }
 
 fn old_school_npc_before_210(opcode: u8) -> Option<&'static [Part]> {
-    if opcode == 102 { Some(&[Bytes(2)]) } else { old_school_npc(opcode) }
+    if opcode == 102 {
+        Some(&[Bytes(2)])
+    } else {
+        old_school_npc(opcode)
+    }
 }
 
 fn old_school_item(opcode: u8) -> Option<&'static [Part]> {
@@ -132,12 +148,36 @@ fn rs2_loc(opcode: u8) -> Option<&'static [Part]> {
     const MODELS: Part = List(&[Bytes(1), List(&[BigSmart])]);
     Some(match opcode {
         2 => &[Name],
-        77 => &[Multi { default: false, wide: true }],
-        92 => &[Multi { default: true, wide: true }],
-        17 | 18 | 21..=23 | 25 | 27 | 62 | 64 | 73 | 74 | 82 | 88..=91 | 94 | 96..=98 | 103 | 105 => &[],
+        77 => &[Multi {
+            default: false,
+            wide: true,
+        }],
+        92 => &[Multi {
+            default: true,
+            wide: true,
+        }],
+        17
+        | 18
+        | 21..=23
+        | 25
+        | 27
+        | 62
+        | 64
+        | 73
+        | 74
+        | 82
+        | 88..=91
+        | 94
+        | 96..=98
+        | 103
+        | 105 => &[],
         108..=110 | 168 | 169 | 177 | 179 | 188 | 189 | 198..=200 => &[],
-        14 | 15 | 19 | 28 | 29 | 39 | 69 | 75 | 81 | 101 | 104 | 178 | 186 | 196 | 197 => &[Bytes(1)],
-        44 | 45 | 60 | 61 | 65..=68 | 70..=72 | 93 | 95 | 102 | 107 | 164..=167 | 190..=195 => &[Bytes(2)],
+        14 | 15 | 19 | 28 | 29 | 39 | 69 | 75 | 81 | 101 | 104 | 178 | 186 | 196 | 197 => {
+            &[Bytes(1)]
+        }
+        44 | 45 | 60 | 61 | 65..=68 | 70..=72 | 93 | 95 | 102 | 107 | 164..=167 | 190..=195 => {
+            &[Bytes(2)]
+        }
         78 | 99 | 100 => &[Bytes(3)],
         162 | 163 | 173 => &[Bytes(4)],
         170 | 171 => &[Smart],
@@ -158,11 +198,32 @@ fn rs2_loc(opcode: u8) -> Option<&'static [Part]> {
 fn rs2_npc(opcode: u8) -> Option<&'static [Part]> {
     Some(match opcode {
         2 => &[Name],
-        106 => &[Multi { default: false, wide: false }],
-        118 => &[Multi { default: true, wide: false }],
+        106 => &[Multi {
+            default: false,
+            wide: false,
+        }],
+        118 => &[Multi {
+            default: true,
+            wide: false,
+        }],
         93 | 99 | 107 | 109 | 111 | 141 | 143 | 158 | 159 | 162 | 169 | 178 | 182 => &[],
         12 | 39 | 100 | 101 | 119 | 125 | 128 | 140 | 163 | 165 | 168 | 180 => &[Bytes(1)],
-        13..=16 | 18 | 26 | 27 | 44 | 45 | 95 | 97 | 98 | 102 | 103 | 114 | 115 | 122 | 123 | 127 => &[Bytes(2)],
+        13..=16
+        | 18
+        | 26
+        | 27
+        | 44
+        | 45
+        | 95
+        | 97
+        | 98
+        | 102
+        | 103
+        | 114
+        | 115
+        | 122
+        | 123
+        | 127 => &[Bytes(2)],
         137 | 142 | 170..=175 => &[Bytes(2)],
         135 | 136 | 181 => &[Bytes(3)],
         113 | 155 | 164 => &[Bytes(4)],
@@ -203,8 +264,14 @@ fn rs2_item(opcode: u8) -> Option<&'static [Part]> {
 
 fn hitmark(opcode: u8) -> Option<&'static [Part]> {
     Some(match opcode {
-        17 => &[Multi { default: false, wide: false }],
-        18 => &[Multi { default: true, wide: false }],
+        17 => &[Multi {
+            default: false,
+            wide: false,
+        }],
+        18 => &[Multi {
+            default: true,
+            wide: false,
+        }],
         11 => &[],
         12 => &[Bytes(1)],
         7 | 9 | 10 | 13 | 14 | 19 | 20 => &[Bytes(2)],

@@ -34,7 +34,12 @@ impl Kind {
             "npc" => Self::Npc,
             "loc" | "object" => Self::Loc,
             "interface" | "iface" | "widget" => Self::Interface,
-            _ if OTHER_KINDS.split(' ').any(|other| other == word || other == singular) => Self::Other(word),
+            _ if OTHER_KINDS
+                .split(' ')
+                .any(|other| other == word || other == singular) =>
+            {
+                Self::Other(word)
+            }
             _ => return None,
         })
     }
@@ -49,12 +54,20 @@ impl Kind {
             Self::named(&word).or_else(|| Self::named(stem?))
         };
         // `vars` is a kind only as a file's whole name: `my_vars` are a user's variables.
-        let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.eq_ignore_ascii_case("vars"));
+        let words = title
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.eq_ignore_ascii_case("vars"));
         let kinds = words.filter_map(without_suffix).chain(Self::named(title));
         kinds.min().or_else(|| {
             let title = letters(title);
-            let variables = [("varbit", Self::Varbit), ("varp", Self::Varp), ("varc", Self::Varc)];
-            variables.into_iter().find_map(|(word, kind)| title.contains(word).then_some(kind))
+            let variables = [
+                ("varbit", Self::Varbit),
+                ("varp", Self::Varp),
+                ("varc", Self::Varc),
+            ];
+            variables
+                .into_iter()
+                .find_map(|(word, kind)| title.contains(word).then_some(kind))
         })
     }
 
@@ -64,5 +77,8 @@ impl Kind {
 }
 
 pub fn letters(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    text.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }

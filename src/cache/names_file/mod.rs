@@ -34,9 +34,15 @@ impl NamesFile {
         let outcome = match extension.to_str() {
             Some("toml") => tables::read_toml(&text, &stem, &mut found),
             Some("json") => tables::read_json(&text, &stem, &mut found),
-            _ => list::read(&text, Kind::mentioned(&stem).unwrap_or(Kind::Varbit), &mut found),
+            _ => list::read(
+                &text,
+                Kind::mentioned(&stem).unwrap_or(Kind::Varbit),
+                &mut found,
+            ),
         };
-        outcome.and_then(|()| found.sorted()).with_context(|| format!("cannot read names from {}", path.display()))
+        outcome
+            .and_then(|()| found.sorted())
+            .with_context(|| format!("cannot read names from {}", path.display()))
     }
 
     fn add(&mut self, kind: &Kind, id: u32, name: &str) {
@@ -61,9 +67,15 @@ impl NamesFile {
 
     fn sorted(self) -> Result<Self> {
         let is_empty = self.definitions.is_empty() && self.skipped.is_empty();
-        ensure!(!is_empty, "no line has an id and a name, such as `26,cook_progress`");
+        ensure!(
+            !is_empty,
+            "no line has an id and a name, such as `26,cook_progress`"
+        );
         let mut definitions = Definitions::default();
         definitions.merge(self.definitions);
-        Ok(Self { definitions, ..self })
+        Ok(Self {
+            definitions,
+            ..self
+        })
     }
 }

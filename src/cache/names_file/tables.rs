@@ -9,7 +9,11 @@ use crate::files;
 type Table = Map<String, Value>;
 
 pub fn read_toml(text: &str, file_stem: &str, found: &mut NamesFile) -> Result<()> {
-    read(serde_json::to_value(files::parse_toml(text)?)?, file_stem, found);
+    read(
+        serde_json::to_value(files::parse_toml(text)?)?,
+        file_stem,
+        found,
+    );
     Ok(())
 }
 
@@ -21,13 +25,20 @@ pub fn read_json(text: &str, file_stem: &str, found: &mut NamesFile) -> Result<(
 fn read(document: Value, file_stem: &str, found: &mut NamesFile) {
     let table = Table::from_iter([(String::new(), document)]);
     // In Void, `objs` are the things in the world, and items are `items`.
-    let kind = if file_stem.ends_with(".objs") { Some(Kind::Loc) } else { Kind::mentioned(file_stem) };
+    let kind = if file_stem.ends_with(".objs") {
+        Some(Kind::Loc)
+    } else {
+        Kind::mentioned(file_stem)
+    };
     read_table("", &table, &kind.unwrap_or(Kind::Varbit), found);
 }
 
 fn read_table(title: &str, table: &Table, kind: &Kind, found: &mut NamesFile) {
     let is_kind = |(key, value): (&String, &Value)| {
-        !value.is_number() && !value.is_string() && id_in(value).is_none() && Kind::named(key).is_some()
+        !value.is_number()
+            && !value.is_string()
+            && id_in(value).is_none()
+            && Kind::named(key).is_some()
     };
     let lists_kinds = title.eq_ignore_ascii_case("gamevals") || table.iter().any(is_kind);
     // Beside tables with an id, one without describes something that is never sent, and its numbers are no ids.
@@ -35,13 +46,20 @@ fn read_table(title: &str, table: &Table, kind: &Kind, found: &mut NamesFile) {
     for (key, value) in table {
         match (value, id_in(value).or(value.as_i64())) {
             (_, Some(id)) => add_entry(id, key, value, kind, found),
-            (Value::String(name), _) => key.parse().into_iter().for_each(|id| found.add(kind, id, name)),
-            (Value::Object(inner), _) if lists_kinds => read_table(key, inner, &own_kind(key), found),
+            (Value::String(name), _) => key
+                .parse()
+                .into_iter()
+                .for_each(|id| found.add(kind, id, name)),
+            (Value::Object(inner), _) if lists_kinds => {
+                read_table(key, inner, &own_kind(key), found)
+            }
             (Value::Object(inner), _) if !lists_entries => read_table(key, inner, kind, found),
             (Value::Array(entries), _) => {
                 let kind = if lists_kinds { &own_kind(key) } else { kind };
                 for entry in entries {
-                    id_in(entry).into_iter().for_each(|id| add_entry(id, "", entry, kind, found));
+                    id_in(entry)
+                        .into_iter()
+                        .for_each(|id| add_entry(id, "", entry, kind, found));
                 }
             }
             _ => {}
@@ -56,7 +74,11 @@ fn own_kind(title: &str) -> Kind {
 /// An entry that has no key, or its id for a key, has its name inside.
 fn add_entry(id: i64, key: &str, entry: &Value, kind: &Kind, found: &mut NamesFile) {
     let has_word = key.contains(|c: char| !c.is_ascii_digit());
-    let name = if has_word { key } else { entry["name"].as_str().unwrap_or("") };
+    let name = if has_word {
+        key
+    } else {
+        entry["name"].as_str().unwrap_or("")
+    };
     // -1 stands for no id.
     if let Ok(id) = id.try_into() {
         found.add(kind, id, name);

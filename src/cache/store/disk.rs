@@ -26,23 +26,36 @@ pub trait Sectors {
 pub fn read(store: &impl Sectors, archive: u8, group: u32) -> Result<Option<Vec<u8>>> {
     let entry = store.index_entry(archive, group)?;
     let mut entry = Reader::new(&entry);
-    let (Ok(length), Ok(mut next @ 1..)) = (entry.u24(), entry.u24()) else { return Ok(None) };
+    let (Ok(length), Ok(mut next @ 1..)) = (entry.u24(), entry.u24()) else {
+        return Ok(None);
+    };
     let (mut data, mut position) = (Vec::new(), 0);
     while data.len() < length as usize {
         let (number, sector) = (next, store.sector(next)?);
         let mut reader = Reader::new(&sector);
-        let cut_short = || format!("{DATA_FILE} is cut short at sector {number}; copy the cache again");
-        let header = reader.bytes(if group > 0xffff { 10 } else { 8 }).with_context(cut_short)?;
+        let cut_short =
+            || format!("{DATA_FILE} is cut short at sector {number}; copy the cache again");
+        let header = reader
+            .bytes(if group > 0xffff { 10 } else { 8 })
+            .with_context(cut_short)?;
         let room = SECTOR_BYTES - header.len();
         let mut header = Reader::new(header);
-        let owner = if group > 0xffff { header.u32()? } else { header.u16()?.into() };
+        let owner = if group > 0xffff {
+            header.u32()?
+        } else {
+            header.u16()?.into()
+        };
         let found_position = header.u16()?;
         next = header.u24()?;
         ensure!(
             (header.u8()?, owner, found_position) == (archive, group, position),
             "sector {number} belongs to another group; the index files and {DATA_FILE} are not of one cache"
         );
-        data.extend_from_slice(reader.bytes(room.min(length as usize - data.len())).with_context(cut_short)?);
+        data.extend_from_slice(
+            reader
+                .bytes(room.min(length as usize - data.len()))
+                .with_context(cut_short)?,
+        );
         position += 1;
     }
     Ok(Some(data))
@@ -50,7 +63,10 @@ pub fn read(store: &impl Sectors, archive: u8, group: u32) -> Result<Option<Vec<
 
 /// Whether a sector's header, in its short or its long form, names one of these archives.
 pub fn may_belong_to(sector: &[u8], archives: &[u8]) -> bool {
-    [7, 9].into_iter().filter_map(|at| sector.get(at)).any(|archive| archives.contains(archive))
+    [7, 9]
+        .into_iter()
+        .filter_map(|at| sector.get(at))
+        .any(|archive| archives.contains(archive))
 }
 
 pub fn read_at(mut file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
@@ -67,12 +83,16 @@ pub struct DiskStore {
 
 impl DiskStore {
     pub fn open(folder: &Path) -> Result<Self> {
-        let data = files::open(&folder.join(DATA_FILE)).with_context(|| format!("cannot read {DATA_FILE}"))?;
+        let data = files::open(&folder.join(DATA_FILE))
+            .with_context(|| format!("cannot read {DATA_FILE}"))?;
         ensure!(
             folder.join(format!("{INDEX_FILE}255")).exists(),
             "{INDEX_FILE}255 is missing; copy the index files along with {DATA_FILE}"
         );
-        Ok(Self { folder: folder.to_owned(), data: Mutex::new(data) })
+        Ok(Self {
+            folder: folder.to_owned(),
+            data: Mutex::new(data),
+        })
     }
 }
 
@@ -80,12 +100,20 @@ impl Sectors for DiskStore {
     fn index_entry(&self, archive: u8, group: u32) -> Result<Vec<u8>> {
         match files::open(&self.folder.join(format!("{INDEX_FILE}{archive}"))) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            index => Ok(read_at(&index?, u64::from(group) * ENTRY_BYTES as u64, ENTRY_BYTES)?),
+            index => Ok(read_at(
+                &index?,
+                u64::from(group) * ENTRY_BYTES as u64,
+                ENTRY_BYTES,
+            )?),
         }
     }
 
     fn sector(&self, number: u32) -> Result<Vec<u8>> {
         let data = self.data.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(read_at(&data, u64::from(number) * SECTOR_BYTES as u64, SECTOR_BYTES)?)
+        Ok(read_at(
+            &data,
+            u64::from(number) * SECTOR_BYTES as u64,
+            SECTOR_BYTES,
+        )?)
     }
 }

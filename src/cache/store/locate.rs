@@ -17,14 +17,30 @@ const MAX_FOLDERS: usize = 10_000;
 pub fn open(path: &Path) -> Result<Store> {
     let is_file = fs::metadata(path)?.is_file();
     if is_file && let Some(format) = Format::of(path)? {
-        return Ok(Store { path: path.to_owned(), form: Form::Bundle(Bundle::open(path, format)?) });
+        return Ok(Store {
+            path: path.to_owned(),
+            form: Form::Bundle(Bundle::open(path, format)?),
+        });
     }
     // A flat store's files are two levels down.
     let absolute = std::path::absolute(path)?;
-    let in_archive = |folder: &&Path| folder.file_name().and_then(|name| name.to_str()?.parse::<u8>().ok()).is_some();
-    let folder = if is_file { absolute.parent().unwrap_or(&absolute) } else { path };
+    let in_archive = |folder: &&Path| {
+        folder
+            .file_name()
+            .and_then(|name| name.to_str()?.parse::<u8>().ok())
+            .is_some()
+    };
+    let folder = if is_file {
+        absolute.parent().unwrap_or(&absolute)
+    } else {
+        path
+    };
     let above = Some(folder).filter(in_archive).and_then(Path::parent);
-    if let Some(store) = [Some(folder), above].into_iter().flatten().find_map(open_folder) {
+    if let Some(store) = [Some(folder), above]
+        .into_iter()
+        .flatten()
+        .find_map(open_folder)
+    {
         return store;
     }
     if !is_file && let Some(store) = open_below(path)? {
@@ -33,7 +49,9 @@ pub fn open(path: &Path) -> Result<Store> {
     if folder.join("main_file_cache.dat").exists() {
         bail!("it is in the format from before revision 400, which runetap does not read");
     }
-    bail!("no cache is there; name a folder with {DATA_FILE} or with files like 255/2.dat, or a zip or tar.gz of one")
+    bail!(
+        "no cache is there; name a folder with {DATA_FILE} or with files like 255/2.dat, or a zip or tar.gz of one"
+    )
 }
 
 fn open_folder(folder: &Path) -> Option<Result<Store>> {
@@ -45,18 +63,27 @@ fn open_folder(folder: &Path) -> Option<Result<Store>> {
     } else {
         return None;
     };
-    Some(form.map(|form| Store { path: folder.to_owned(), form }))
+    Some(form.map(|form| Store {
+        path: folder.to_owned(),
+        form,
+    }))
 }
 
 /// The nearest store below a folder. Several are a choice for the user, unless they are copies of one cache.
 fn open_below(top: &Path) -> Result<Option<Store>> {
     let mut level = vec![top.to_owned()];
     for _ in 0..MAX_DEPTH {
-        level =
-            level.iter().flat_map(|folder| children(folder)).filter(|path| path.is_dir()).take(MAX_FOLDERS).collect();
+        level = level
+            .iter()
+            .flat_map(|folder| children(folder))
+            .filter(|path| path.is_dir())
+            .take(MAX_FOLDERS)
+            .collect();
         level.sort();
         let mut stores = level.iter().filter_map(|folder| open_folder(folder));
-        let Some(first) = stores.next().transpose()? else { continue };
+        let Some(first) = stores.next().transpose()? else {
+            continue;
+        };
         for other in stores {
             let other = other?;
             for archive in [CONFIGS, 22, NAMES] {
@@ -75,5 +102,9 @@ fn open_below(top: &Path) -> Result<Option<Store>> {
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }

@@ -46,7 +46,12 @@ impl Store {
             Form::Disk(store) => disk::read(store, archive, group),
             Form::Bundle(bundle) => bundle.read(&self.path, archive, group),
             Form::Flat => match files::read_bytes(&flat_path(&self.path, archive, group)) {
-                Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound) => Ok(None),
+                Err(error)
+                    if error.downcast_ref().map(std::io::Error::kind)
+                        == Some(ErrorKind::NotFound) =>
+                {
+                    Ok(None)
+                }
                 read => read.map(Some),
             },
         }
@@ -55,21 +60,41 @@ impl Store {
 
     pub fn table(&self, archive: u8) -> Result<Option<ReferenceTable>> {
         // Some servers leave an empty entry for an archive that they lack.
-        let container = self.read(TABLES, archive.into())?.filter(|container| !container.is_empty());
+        let container = self
+            .read(TABLES, archive.into())?
+            .filter(|container| !container.is_empty());
         let table = container.map(|container| ReferenceTable::unpack(&container));
-        table.transpose().with_context(|| unreadable(TABLES, archive.into()))
+        table
+            .transpose()
+            .with_context(|| unreadable(TABLES, archive.into()))
     }
 
     /// The wanted groups of an archive that are both listed and present, read one at a time.
-    pub(super) fn groups(&self, archive: u8, wanted: impl Fn(u32) -> bool) -> impl Iterator<Item = Result<Unpacked>> {
+    pub(super) fn groups(
+        &self,
+        archive: u8,
+        wanted: impl Fn(u32) -> bool,
+    ) -> impl Iterator<Item = Result<Unpacked>> {
         let (entries, failure) = match self.table(archive) {
             Ok(table) => (table.unwrap_or_default().groups, None),
             Err(error) => (Vec::new(), Some(Err(error))),
         };
-        let groups = entries.into_iter().filter(move |entry| wanted(entry.id)).filter_map(move |entry| {
-            let unpack = |container: Vec<u8>| entry.unpack(&container).with_context(|| unreadable(archive, entry.id));
-            Some(self.read(archive, entry.id).transpose()?.and_then(unpack).map(|files| (entry.id, files)))
-        });
+        let groups = entries
+            .into_iter()
+            .filter(move |entry| wanted(entry.id))
+            .filter_map(move |entry| {
+                let unpack = |container: Vec<u8>| {
+                    entry
+                        .unpack(&container)
+                        .with_context(|| unreadable(archive, entry.id))
+                };
+                Some(
+                    self.read(archive, entry.id)
+                        .transpose()?
+                        .and_then(unpack)
+                        .map(|files| (entry.id, files)),
+                )
+            });
         failure.into_iter().chain(groups)
     }
 }

@@ -40,7 +40,11 @@ pub fn parse(digits: &str, radix: u32) -> Option<BigUint> {
 
 pub fn find(classes: &[Class]) -> Numbers {
     let flow = Flow::of(classes);
-    let all = flow.made.iter().flat_map(|made| flow.numbers(made, Parameters::Follow)).collect();
+    let all = flow
+        .made
+        .iter()
+        .flat_map(|made| flow.numbers(made, Parameters::Follow))
+        .collect();
     let mut pairs = Vec::new();
     for (first, second) in &flow.passed_together {
         // Where both are parameters, it is the callers that say which belong together.
@@ -50,11 +54,18 @@ pub fn find(classes: &[Class]) -> Numbers {
             (false, true) => (ours, flow.numbers(second, Parameters::Follow)),
             _ => (ours, theirs),
         };
-        for (one, other) in ours.iter().flat_map(|one| theirs.iter().map(move |other| (one, other))) {
+        for (one, other) in ours
+            .iter()
+            .flat_map(|one| theirs.iter().map(move |other| (one, other)))
+        {
             pairs.extend([(one.clone(), other.clone()), (other.clone(), one.clone())]);
         }
     }
-    Numbers { all, pairs, loads: flow.loads }
+    Numbers {
+        all,
+        pairs,
+        loads: flow.loads,
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,7 +82,11 @@ struct Resolver<'a> {
 
 impl Flow {
     fn numbers(&self, value: &Value, parameters: Parameters) -> Vec<Number> {
-        Resolver { flow: self, steps_left: MAX_STEPS }.numbers(value, parameters, MAX_DEPTH)
+        Resolver {
+            flow: self,
+            steps_left: MAX_STEPS,
+        }
+        .numbers(value, parameters, MAX_DEPTH)
     }
 
     /// Code may name a field by a class that only inherits it.
@@ -79,9 +94,15 @@ impl Flow {
         match (self.stored.get(place), place) {
             (Some(values), _) => values.iter().collect(),
             (None, Place::Field { name, .. }) => {
-                let from = self.stored.range(Place::Field { name: name.clone(), class: String::new() }..);
-                let same_name =
-                    from.take_while(|(it, _)| matches!(it, Place::Field { name: other, .. } if other == name));
+                let from = self.stored.range(
+                    Place::Field {
+                        name: name.clone(),
+                        class: String::new(),
+                    }..,
+                );
+                let same_name = from.take_while(
+                    |(it, _)| matches!(it, Place::Field { name: other, .. } if other == name),
+                );
                 match same_name.collect::<Vec<_>>()[..] {
                     [(_, values)] => values.iter().collect(),
                     _ => Vec::new(),
@@ -101,18 +122,34 @@ impl Resolver<'_> {
     fn numbers(&mut self, value: &Value, parameters: Parameters, depth: usize) -> Vec<Number> {
         match value {
             _ if !self.may_go_on(depth) => Vec::new(),
-            Value::From(place) if parameters == Parameters::Follow || !matches!(**place, Place::Parameter { .. }) => {
+            Value::From(place)
+                if parameters == Parameters::Follow
+                    || !matches!(**place, Place::Parameter { .. }) =>
+            {
                 let stored = self.flow.stored_in(place);
-                stored.into_iter().flat_map(|value| self.numbers(value, parameters, depth - 1)).collect()
+                stored
+                    .into_iter()
+                    .flat_map(|value| self.numbers(value, parameters, depth - 1))
+                    .collect()
             }
             Value::Number(made) => match &**made {
                 (Value::Int(small), _) => {
                     let value = u64::try_from(*small).map(BigUint::from);
-                    value.map(|value| Number { value, radix: 10, pieces: Vec::new() }).into_iter().collect()
+                    value
+                        .map(|value| Number {
+                            value,
+                            radix: 10,
+                            pieces: Vec::new(),
+                        })
+                        .into_iter()
+                        .collect()
                 }
                 (digits, radix) => {
                     let spellings = self.texts(digits, depth - 1);
-                    spellings.into_iter().filter_map(|pieces| Number::spelled(pieces, *radix)).collect()
+                    spellings
+                        .into_iter()
+                        .filter_map(|pieces| Number::spelled(pieces, *radix))
+                        .collect()
                 }
             },
             _ => Vec::new(),
@@ -127,12 +164,17 @@ impl Resolver<'_> {
             _ if !self.may_go_on(depth) => Vec::new(),
             Value::Text(piece) if piece.range.is_empty() => vec![Vec::new()],
             Value::Text(piece) => vec![vec![piece.clone()]],
-            Value::From(place) => {
-                self.flow.stored_in(place).into_iter().flat_map(|it| self.texts(it, depth - 1)).collect()
-            }
+            Value::From(place) => self
+                .flow
+                .stored_in(place)
+                .into_iter()
+                .flat_map(|it| self.texts(it, depth - 1))
+                .collect(),
             Value::Joined(parts) => parts.iter().fold(vec![Vec::new()], |starts, part| {
                 let ends = self.texts(part, depth - 1);
-                let both = starts.iter().flat_map(|start| ends.iter().map(move |end| [&start[..], end].concat()));
+                let both = starts
+                    .iter()
+                    .flat_map(|start| ends.iter().map(move |end| [&start[..], end].concat()));
                 both.take(MAX_SPELLINGS).collect()
             }),
             _ => Vec::new(),
@@ -142,7 +184,14 @@ impl Resolver<'_> {
 
 impl Number {
     fn spelled(pieces: Vec<Piece>, radix: u32) -> Option<Self> {
-        let digits: String = pieces.iter().map(|piece| &piece.constant[piece.range.clone()]).collect();
-        Some(Self { value: parse(&digits, radix)?, radix, pieces })
+        let digits: String = pieces
+            .iter()
+            .map(|piece| &piece.constant[piece.range.clone()])
+            .collect();
+        Some(Self {
+            value: parse(&digits, radix)?,
+            radix,
+            pieces,
+        })
     }
 }

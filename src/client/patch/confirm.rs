@@ -25,13 +25,24 @@ impl Patcher<'_> {
         let mut found = moduli(copy, &numbers);
         // A long exponent can pass for a modulus.
         for held in [&mut expected, &mut found] {
-            held.retain(|it| Some(it) != server.public_exponent() && Some(it) != proxy.public_exponent());
+            held.retain(|it| {
+                Some(it) != server.public_exponent() && Some(it) != proxy.public_exponent()
+            });
         }
-        ensure!(found == expected, "the copy would not hold the right moduli. {advice}");
+        ensure!(
+            found == expected,
+            "the copy would not hold the right moduli. {advice}"
+        );
 
         let exponents = |numbers: &Numbers, modulus: &BigUint| -> BTreeSet<BigUint> {
-            let with_modulus = numbers.pairs.iter().filter(|(one, _)| one.value == *modulus);
-            with_modulus.map(|(_, other)| other.value.clone()).filter(|other| !expected.contains(other)).collect()
+            let with_modulus = numbers
+                .pairs
+                .iter()
+                .filter(|(one, _)| one.value == *modulus);
+            with_modulus
+                .map(|(_, other)| other.value.clone())
+                .filter(|other| !expected.contains(other))
+                .collect()
         };
         let is_proxys = |exponent: &BigUint| Some(exponent) == proxy.public_exponent();
         let was_found = !exponents(self.numbers, server.modulus()).is_empty();
@@ -49,12 +60,16 @@ impl Patcher<'_> {
             );
         }
 
-        let mut stale = hosts.iter().filter(|host| !hosts.iter().any(|other| host.is_in(other.new.as_bytes())));
+        let mut stale = hosts
+            .iter()
+            .filter(|host| !hosts.iter().any(|other| host.is_in(other.new.as_bytes())));
         let is_left = |host: &&HostChange| {
             let mut is_left = false;
             for_each_string(copy, |_, _, text| is_left |= host.is_in(text));
             is_left
         };
-        stale.find(is_left).map_or(Ok(()), |host| Err(anyhow!("the copy would still name {}", host.old)))
+        stale.find(is_left).map_or(Ok(()), |host| {
+            Err(anyhow!("the copy would still name {}", host.old))
+        })
     }
 }

@@ -13,7 +13,8 @@ use crate::crypto;
 pub fn for_each_string(classes: &[Class], mut visit: impl FnMut(usize, usize, &[u8])) {
     for (class_index, class) in classes.iter().enumerate() {
         if let Some(pool) = Pool::parse(&class.bytes) {
-            pool.strings().for_each(|(index, text)| visit(class_index, index, text));
+            pool.strings()
+                .for_each(|(index, text)| visit(class_index, index, text));
         }
     }
 }
@@ -31,9 +32,19 @@ pub fn parse(digits: &[u8], radix: u32) -> Option<BigUint> {
 pub fn moduli(classes: &[Class], numbers: &Numbers) -> BTreeSet<BigUint> {
     /// The shortest modulus, in hex.
     const MIN_DIGITS: usize = 64;
-    let mut found: BTreeSet<_> = numbers.all.iter().map(|number| number.value.clone()).collect();
-    let in_pieces = numbers.all.iter().filter(|number| number.pieces.len() > 1).flat_map(|number| &number.pieces);
-    let pieces: BTreeSet<_> = in_pieces.map(|piece| piece.constant[piece.range.clone()].as_bytes()).collect();
+    let mut found: BTreeSet<_> = numbers
+        .all
+        .iter()
+        .map(|number| number.value.clone())
+        .collect();
+    let in_pieces = numbers
+        .all
+        .iter()
+        .filter(|number| number.pieces.len() > 1)
+        .flat_map(|number| &number.pieces);
+    let pieces: BTreeSet<_> = in_pieces
+        .map(|piece| piece.constant[piece.range.clone()].as_bytes())
+        .collect();
     for_each_string(classes, |_, _, text| {
         let whole = runs(text).filter(|run| run.len() >= MIN_DIGITS && !pieces.contains(run));
         found.extend(whole.filter_map(|run| parse(run, 10).or_else(|| parse(run, 16))));

@@ -44,16 +44,23 @@ pub struct History {
 impl History {
     #[inline]
     pub fn is_routine(&self, opcode: u16, length: usize) -> bool {
-        self.tallies.get(usize::from(opcode)).is_some_and(|tally| (length as u32) < tally.routine_below)
+        self.tallies
+            .get(usize::from(opcode))
+            .is_some_and(|tally| (length as u32) < tally.routine_below)
     }
 
     pub fn is_unusually_long(&self, opcode: u16, length: usize) -> bool {
-        length as u32 >= LENGTH_SLACK && !self.is_routine(opcode, length) && self.habits.of(opcode) == Fault::None
+        length as u32 >= LENGTH_SLACK
+            && !self.is_routine(opcode, length)
+            && self.habits.of(opcode) == Fault::None
     }
 
     /// Makes a packet's like routine. Call it before [`Self::push`] for one that is not.
     pub fn admit(&mut self, opcode: u16, length: usize) {
-        self.tallies.resize(self.tallies.len().max(usize::from(opcode) + 1), Tally::default());
+        self.tallies.resize(
+            self.tallies.len().max(usize::from(opcode) + 1),
+            Tally::default(),
+        );
         if self.habits.of(opcode) == Fault::None && !self.is_routine(opcode, length) {
             self.tallies[usize::from(opcode)].routine_below = 2 * length as u32 + LENGTH_SLACK;
         }
@@ -71,7 +78,9 @@ impl History {
 
     /// Drops what has left the window, and gives the place of the oldest packet in it.
     pub fn trim(&mut self, now: Cursor) -> Cursor {
-        while self.recent.len() > MIN_WINDOW_PACKETS && self.recent[0].at.offset + WINDOW_BYTES < now.offset {
+        while self.recent.len() > MIN_WINDOW_PACKETS
+            && self.recent[0].at.offset + WINDOW_BYTES < now.offset
+        {
             self.recent.pop_front();
         }
         self.recent.front().map_or(now, |oldest| oldest.at)
@@ -82,26 +91,42 @@ impl History {
     }
 
     pub fn count(&self, opcode: u16) -> u32 {
-        self.tallies.get(usize::from(opcode)).map_or(0, |tally| tally.count)
+        self.tallies
+            .get(usize::from(opcode))
+            .map_or(0, |tally| tally.count)
     }
 
     /// The opcodes that have been used, each with its count.
     pub fn counts(&self) -> impl Iterator<Item = (u16, u32)> {
-        (0..).zip(&self.tallies).map(|(opcode, tally)| (opcode, tally.count)).filter(|&(_, count)| count > 0)
+        (0..)
+            .zip(&self.tallies)
+            .map(|(opcode, tally)| (opcode, tally.count))
+            .filter(|&(_, count)| count > 0)
     }
 
     /// Forgets the packets from that offset on.
     pub fn retract(&mut self, offset: u64) {
         while let Some(void) = self.recent.pop_back_if(|packet| packet.at.offset >= offset) {
             let tally = &mut self.tallies[usize::from(void.opcode)];
-            *tally = if tally.count > 1 { Tally { count: tally.count - 1, ..*tally } } else { Tally::default() };
+            *tally = if tally.count > 1 {
+                Tally {
+                    count: tally.count - 1,
+                    ..*tally
+                }
+            } else {
+                Tally::default()
+            };
         }
     }
 
     /// Call it after the retraction, and before the corrected packet is pushed.
     pub fn correct(&mut self, correction: Correction) {
         self.habits.note(correction);
-        self.corrected.push((correction.opcode, correction.fault, self.count(correction.opcode).saturating_add(1)));
+        self.corrected.push((
+            correction.opcode,
+            correction.fault,
+            self.count(correction.opcode).saturating_add(1),
+        ));
         if let Some(tally) = self.tallies.get_mut(usize::from(correction.opcode)) {
             tally.routine_below = 0;
         }
@@ -113,11 +138,15 @@ impl History {
 
     /// The faults that this opcode has had.
     pub fn faults_of(&self, opcode: u16) -> impl Iterator<Item = Fault> {
-        self.corrected.iter().filter(move |known| known.0 == opcode).map(|known| known.1)
+        self.corrected
+            .iter()
+            .filter(move |known| known.0 == opcode)
+            .map(|known| known.1)
     }
 
     /// Whether the last packet of this opcode had this fault too.
     pub fn last_had(&self, opcode: u16, fault: Fault) -> bool {
-        self.corrected.contains(&(opcode, fault, self.count(opcode)))
+        self.corrected
+            .contains(&(opcode, fault, self.count(opcode)))
     }
 }

@@ -27,8 +27,24 @@ pub struct Ticket {
 
 impl Job {
     pub fn new(ticket: Ticket, protocol: Arc<Protocol>, scene: &Scene, keys: Keystream) -> Self {
-        let &Scene { history, bytes, first, at, paused, .. } = scene;
-        Self { ticket, protocol, history: history.clone(), bytes: bytes.to_vec(), first, at, paused, keys }
+        let &Scene {
+            history,
+            bytes,
+            first,
+            at,
+            paused,
+            ..
+        } = scene;
+        Self {
+            ticket,
+            protocol,
+            history: history.clone(),
+            bytes: bytes.to_vec(),
+            first,
+            at,
+            paused,
+            keys,
+        }
     }
 
     pub fn run(mut self) -> Verdict {

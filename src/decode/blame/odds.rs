@@ -34,7 +34,10 @@ pub struct Recent {
 
 impl Default for Recent {
     fn default() -> Self {
-        Self { opcodes: [u16::MAX; 8], novel: 0 }
+        Self {
+            opcodes: [u16::MAX; 8],
+            novel: 0,
+        }
     }
 }
 
@@ -56,21 +59,46 @@ pub struct Odds<'a> {
 
 impl<'a> Odds<'a> {
     pub fn new(scene: &'a Scene<'a>, isaac: bool) -> Self {
-        let near = scene.from(scene.at.offset.saturating_sub(HISTOGRAM_BYTES as u64 / 2).max(scene.first));
+        let near = scene.from(
+            scene
+                .at
+                .offset
+                .saturating_sub(HISTOGRAM_BYTES as u64 / 2)
+                .max(scene.first),
+        );
         let (near, mut counts) = (&near[..near.len().min(HISTOGRAM_BYTES)], [0u16; 256]);
         near.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
-        let byte_shares = counts.map(|count| (f32::from(count.saturating_sub(1)) + 0.5) / (near.len() as f32 + 128.0));
+        let byte_shares = counts
+            .map(|count| (f32::from(count.saturating_sub(1)) + 0.5) / (near.len() as f32 + 128.0));
         let (mut packets, mut used, mut rare) = (0.0, 0.0, 0.0);
         for (_, count) in scene.history.counts() {
-            (packets, used, rare) = (packets + count as f32, used + 1.0, rare + f32::from(count == 1));
+            (packets, used, rare) = (
+                packets + count as f32,
+                used + 1.0,
+                rare + f32::from(count == 1),
+            );
         }
         let novelty = ((0.3 * used + 0.6 * rare + 1.0) / (packets + 2.0)).max(1.0 / 256.0);
         let unused = (scene.table.iter().count() as f32 - used).max(2.0);
-        let strangers = scene.history.counts().filter(|&(opcode, _)| scene.table.get(opcode).is_none()).count();
+        let strangers = scene
+            .history
+            .counts()
+            .filter(|&(opcode, _)| scene.table.get(opcode).is_none())
+            .count();
         let strangeness = ((strangers as f32 + 0.25) / (packets + 2.0)).clamp(1.0 / 512.0, 0.5);
         let (window, slots) = Default::default();
-        let mut odds =
-            Self { scene, isaac, byte_shares, window, packets, novelty, unused, strangeness, misfits: 0.0, slots };
+        let mut odds = Self {
+            scene,
+            isaac,
+            byte_shares,
+            window,
+            packets,
+            novelty,
+            unused,
+            strangeness,
+            misfits: 0.0,
+            slots,
+        };
         let (mut tried, mut misfits) = (2.0, 0.3);
         for (age, packet) in scene.history.window().iter().rev().enumerate() {
             odds.window.entry(packet.opcode).or_default().push(*packet);
@@ -79,12 +107,18 @@ impl<'a> Odds<'a> {
                 (tried, misfits) = (tried + 1.0, misfits + f32::from(!fits));
             }
         }
-        Self { misfits: f32::min(misfits / tried, 1.0 - CHANCE_FIT), ..odds }
+        Self {
+            misfits: f32::min(misfits / tried, 1.0 - CHANCE_FIT),
+            ..odds
+        }
     }
 
     /// The chance of these bytes in a payload.
     fn share(&self, bytes: &[u8]) -> f32 {
-        bytes.iter().map(|&byte| self.byte_shares[usize::from(byte)]).product()
+        bytes
+            .iter()
+            .map(|&byte| self.byte_shares[usize::from(byte)])
+            .product()
     }
 
     fn same_opcode(&self, opcode: u16) -> &[Seen] {
@@ -92,16 +126,30 @@ impl<'a> Odds<'a> {
     }
 
     pub fn count_before(&self, opcode: u16, at: Cursor) -> u32 {
-        let later = self.same_opcode(opcode).iter().filter(|packet| packet.at.offset >= at.offset).count();
-        self.scene.history.count(opcode).saturating_sub(later as u32)
+        let later = self
+            .same_opcode(opcode)
+            .iter()
+            .filter(|packet| packet.at.offset >= at.offset)
+            .count();
+        self.scene
+            .history
+            .count(opcode)
+            .saturating_sub(later as u32)
     }
 
     /// Weighs an opcode by what was sent before it, and adds it to `recent`.
     pub fn opcode(&self, (opcode, length): (u16, usize), at: Cursor, recent: &mut Recent) -> f32 {
         let count = self.count_before(opcode, at) as f32;
-        let lately = recent.opcodes.iter().filter(|&&known| known == opcode).count() as f32;
+        let lately = recent
+            .opcodes
+            .iter()
+            .filter(|&&known| known == opcode)
+            .count() as f32;
         let novelty = 0.8 * self.novelty + 0.2 * recent.novel.count_ones() as f32 / 8.0;
-        let if_new = match (self.scene.table.get(opcode).is_some(), self.scene.table.complete) {
+        let if_new = match (
+            self.scene.table.get(opcode).is_some(),
+            self.scene.table.complete,
+        ) {
             (true, true) => novelty / self.unused,
             (true, false) => novelty * 0.5 / self.unused,
             (false, true) => (-ADDED_OPCODE).exp2() / UNKNOWN_OPCODES,
@@ -109,7 +157,12 @@ impl<'a> Odds<'a> {
         };
         let if_used = 0.8 * (count - 0.5).max(0.0) / (self.packets + 1.0) + 0.2 * lately / 8.0;
         // A reader accepts a small opcode in two bytes, but no sender writes one so.
-        let chance = (if_new + (1.0 - novelty) * if_used) * if length == 2 && opcode < 128 { 1e-4 } else { 1.0 };
+        let chance = (if_new + (1.0 - novelty) * if_used)
+            * if length == 2 && opcode < 128 {
+                1e-4
+            } else {
+                1.0
+            };
         recent.opcodes.rotate_right(1);
         recent.opcodes[0] = opcode;
         recent.novel = recent.novel << 1 | u8::from(count + lately <= 0.0);
@@ -120,15 +173,24 @@ impl<'a> Odds<'a> {
     pub fn packet(&mut self, cut: &Cut, at: Cursor, opcode_bits: f32, recent: &Recent) -> f32 {
         let (bytes, def) = (self.scene.from(at.offset), self.scene.table.get(cut.opcode));
         let (header, rest) = bytes.split_at(cut.header_length());
-        let others = self.same_opcode(cut.opcode).iter().filter(|packet| packet.at.offset != at.offset).take(SAMPLES);
+        let others = self
+            .same_opcode(cut.opcode)
+            .iter()
+            .filter(|packet| packet.at.offset != at.offset)
+            .take(SAMPLES);
         let mut bits = opcode_bits;
         if cut.shape.size.prefix_length() > 0 {
             let usual = def.is_some_and(|def| def.size == Size::Fixed(cut.stated as u16))
-                || others.clone().any(|packet| packet.length as usize == cut.stated);
+                || others
+                    .clone()
+                    .any(|packet| packet.length as usize == cut.stated);
             let chance = 1.2 / (cut.stated as f32 + 8.0).powf(1.5) + if usual { 0.3 } else { 0.0 };
             bits += (chance / self.share(&header[cut.opcode_length..])).log2();
         }
-        let likeness = self.likeness(&rest[..rest.len().min(cut.length).min(SAMPLE_BYTES)], others);
+        let likeness = self.likeness(
+            &rest[..rest.len().min(cut.length).min(SAMPLE_BYTES)],
+            others,
+        );
         bits += likeness;
         if let Some((def, payload)) = def.zip(rest.get(..cut.length)) {
             let as_stated = rest.get(..cut.stated).filter(|_| cut.stated != cut.length);
@@ -144,17 +206,28 @@ impl<'a> Odds<'a> {
         // Without ISAAC, whatever repeats in payloads reads as a packet that repeats, so that alone is no evidence.
         let is_echo = likeness <= 0.0 && recent.opcodes[1..3] == [cut.opcode; 2];
         let is_made_up = def.is_none() && self.scene.history.count(cut.opcode) == 0;
-        if !self.isaac && (is_echo || is_made_up) { bits.min(0.0) } else { bits }
+        if !self.isaac && (is_echo || is_made_up) {
+            bits.min(0.0)
+        } else {
+            bits
+        }
     }
 
     /// How much a payload's first bytes are like those of others.
     fn likeness<'b>(&self, payload: &[u8], others: impl Iterator<Item = &'b Seen>) -> f32 {
         let (mut samples, mut ratio) = ([&[][..]; SAMPLES], 1.0);
-        samples.iter_mut().zip(others).for_each(|(sample, packet)| *sample = self.scene.payload(packet));
+        samples
+            .iter_mut()
+            .zip(others)
+            .for_each(|(sample, packet)| *sample = self.scene.payload(packet));
         for (index, &byte) in payload.iter().enumerate() {
             let column = samples.map(|sample| sample.get(index).copied());
             let (mut count, mut distinct, mut equal) = (0.0, 0.0, 0.0);
-            for (nth, value) in column.iter().enumerate().filter(|(_, value)| value.is_some()) {
+            for (nth, value) in column
+                .iter()
+                .enumerate()
+                .filter(|(_, value)| value.is_some())
+            {
                 count += 1.0;
                 distinct += f32::from(!column[..nth].contains(value));
                 equal += f32::from(*value == Some(byte));
@@ -169,20 +242,34 @@ impl<'a> Odds<'a> {
 
     /// `None` where fitting would say nothing.
     fn fits(&mut self, def: &PacketDef, payload: &[u8]) -> Option<bool> {
-        let telling = def.size.prefix_length() > 0 && def.masked_from.is_none() && payload.len() <= MAX_FITTED_BYTES;
-        Some(def.layout.as_ref().filter(|_| telling)?.read_all(payload, &mut self.slots, &mut ()).is_ok())
+        let telling = def.size.prefix_length() > 0
+            && def.masked_from.is_none()
+            && payload.len() <= MAX_FITTED_BYTES;
+        Some(
+            def.layout
+                .as_ref()
+                .filter(|_| telling)?
+                .read_all(payload, &mut self.slots, &mut ())
+                .is_ok(),
+        )
     }
 }
 
 /// The cost of a size where nothing is known of it.
 pub fn size_cost(size: i32) -> f32 {
-    if size < 0 { 2.7 } else { 1.5 * (size as f32 + 4.0).log2() }
+    if size < 0 {
+        2.7
+    } else {
+        1.5 * (size as f32 + 4.0).log2()
+    }
 }
 
 /// The cost of this fault rather than another.
 pub fn fault_cost(fault: Fault, size: Size) -> f32 {
     match fault {
-        Fault::Longer(extra) if size == Size::VarByte && extra % 256 == 0 => 2.0 + extra as f32 / 256.0,
+        Fault::Longer(extra) if size == Size::VarByte && extra % 256 == 0 => {
+            2.0 + extra as f32 / 256.0
+        }
         Fault::Longer(extra) => match extra.abs() {
             1 => 2.5,
             2 => 3.5,
@@ -190,7 +277,9 @@ pub fn fault_cost(fault: Fault, size: Size) -> f32 {
             4 => 4.0,
             8 => 7.0,
             // A length that is sent is mostly computed, and so seldom far off.
-            bytes => 2.5 + 2.0 * (bytes as f32).log2() + if size.prefix_length() > 0 { 4.0 } else { 0.0 },
+            bytes => {
+                2.5 + 2.0 * (bytes as f32).log2() + if size.prefix_length() > 0 { 4.0 } else { 0.0 }
+            }
         },
         Fault::Size(..0) => 4.5,
         Fault::Size(bytes) => 3.5 + size_cost(bytes),

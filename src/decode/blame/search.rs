@@ -123,12 +123,27 @@ impl Scene<'_> {
     }
 
     pub fn search(&self, keys: &mut Keystream, effort: Effort) -> Verdict {
-        let depth = if let Effort::Glance(depth) = effort { depth } else { usize::MAX };
+        let depth = if let Effort::Glance(depth) = effort {
+            depth
+        } else {
+            usize::MAX
+        };
         let suspects = self.history.window().iter().rev().take(depth);
-        let oldest = suspects.take_while(|packet| packet.at.offset >= self.history.settled_to).last();
+        let oldest = suspects
+            .take_while(|packet| packet.at.offset >= self.history.settled_to)
+            .last();
         let at = oldest.map_or(self.at, |packet| packet.at);
-        let start = Path { at, bits: 0.0, first: None, recent: Recent::default(), sizes: [(u16::MAX, Fault::None); 4] };
-        let (odds, frontier) = (Odds::new(self, keys.is_on()), BTreeMap::from([(at.offset, vec![start])]));
+        let start = Path {
+            at,
+            bits: 0.0,
+            first: None,
+            recent: Recent::default(),
+            sizes: [(u16::MAX, Fault::None); 4],
+        };
+        let (odds, frontier) = (
+            Odds::new(self, keys.is_on()),
+            BTreeMap::from([(at.offset, vec![start])]),
+        );
         let (ended, plain) = (FxHashMap::default(), (0.0, true));
         Search {
             scene: self,
@@ -151,16 +166,30 @@ impl Search<'_> {
     fn run(mut self) -> Verdict {
         while let Some((_, paths)) = self.frontier.pop_first() {
             let paths = self.best_of(paths);
-            let leader = paths.first().and_then(|path| path.first).filter(|_| self.best_bits > self.plain.0 + 64.0);
-            self.done |= self.steps > MAX_STEPS || leader.is_some_and(|first| first.packets >= ENOUGH_PACKETS);
+            let leader = paths
+                .first()
+                .and_then(|path| path.first)
+                .filter(|_| self.best_bits > self.plain.0 + 64.0);
+            self.done |= self.steps > MAX_STEPS
+                || leader.is_some_and(|first| first.packets >= ENOUGH_PACKETS);
             for path in paths {
-                if self.done && path.first.is_some() { self.end(path, Some(0.0)) } else { self.extend(path) }
+                if self.done && path.first.is_some() {
+                    self.end(path, Some(0.0))
+                } else {
+                    self.extend(path)
+                }
             }
         }
         let mut candidates: Vec<_> = self.ended.into_values().collect();
-        candidates.sort_by(|a, b| b.bits.total_cmp(&a.bits).then(b.at.offset.cmp(&a.at.offset)));
+        candidates.sort_by(|a, b| {
+            b.bits
+                .total_cmp(&a.bits)
+                .then(b.at.offset.cmp(&a.at.offset))
+        });
         candidates.truncate(MAX_CANDIDATES);
-        let least = candidates.first().map_or(0.0, |best| best.bits - RIVAL_BITS);
+        let least = candidates
+            .first()
+            .map_or(0.0, |best| best.bits - RIVAL_BITS);
         candidates.retain(|candidate| candidate.bits >= least);
         let mut verdict = Verdict {
             candidates,
@@ -170,8 +199,11 @@ impl Search<'_> {
             steps: self.steps,
         };
         // Several faults of one packet add up to its blame.
-        let mut ranked: Vec<_> =
-            verdict.candidates.iter().map(|&one| (verdict.chance(|other| other.at == one.at), one)).collect();
+        let mut ranked: Vec<_> = verdict
+            .candidates
+            .iter()
+            .map(|&one| (verdict.chance(|other| other.at == one.at), one))
+            .collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         verdict.candidates = ranked.into_iter().map(|(_, candidate)| candidate).collect();
         verdict
@@ -185,8 +217,11 @@ impl Search<'_> {
         let mut kept: Vec<Path> = Vec::new();
         for path in paths {
             let here = || kept.iter().filter(|other| other.at == path.at);
-            let fits =
-                || kept.len() < PER_OFFSET && here().count() < PER_CURSOR && here().all(|it| name(it) != name(&path));
+            let fits = || {
+                kept.len() < PER_OFFSET
+                    && here().count() < PER_CURSOR
+                    && here().all(|it| name(it) != name(&path))
+            };
             if path.first.is_none() || path.bits >= self.best_bits - BEAM_BITS && fits() {
                 kept.push(path);
             }
@@ -196,9 +231,18 @@ impl Search<'_> {
 
     /// `bonus` is `None` for a path that cannot go on.
     fn end(&mut self, path: Path, bonus: Option<f32>) {
-        let Some(first) = path.first else { return self.plain = (path.bits + bonus.unwrap_or(0.0), bonus.is_some()) };
-        let ended = Candidate { bits: path.bits + bonus.unwrap_or(-DEAD_END), end: bonus.map(|_| path.at), ..first };
-        let known = self.ended.entry((first.at.offset, first.fault)).or_insert(ended);
+        let Some(first) = path.first else {
+            return self.plain = (path.bits + bonus.unwrap_or(0.0), bonus.is_some());
+        };
+        let ended = Candidate {
+            bits: path.bits + bonus.unwrap_or(-DEAD_END),
+            end: bonus.map(|_| path.at),
+            ..first
+        };
+        let known = self
+            .ended
+            .entry((first.at.offset, first.fault))
+            .or_insert(ended);
         if known.bits < ended.bits {
             *known = ended;
         }
@@ -209,47 +253,105 @@ impl Search<'_> {
         if path.first.is_none() {
             (self.plain.0, self.plain_peak) = (path.bits, path.bits.max(self.plain_peak - 1.0));
         }
-        let Some(opcode) = Shape::opcode(scene.table, self.keys, path.at, bytes, Fault::None) else {
-            return self.end(path, Some(if scene.paused && bytes.is_empty() { ENDS_WHOLE } else { 0.0 }));
+        let Some(opcode) = Shape::opcode(scene.table, self.keys, path.at, bytes, Fault::None)
+        else {
+            return self.end(
+                path,
+                Some(if scene.paused && bytes.is_empty() {
+                    ENDS_WHOLE
+                } else {
+                    0.0
+                }),
+            );
         };
         let (def, habit) = (scene.table.get(opcode.0), scene.history.habits.of(opcode.0));
-        let assumed = path.sizes.iter().find(|(known, _)| *known == opcode.0).map(|&(_, size)| size);
-        let is_near =
-            scene.history.window().iter().rev().nth(NEAR_PACKETS).is_none_or(|far| far.at.offset < path.at.offset);
+        let assumed = path
+            .sizes
+            .iter()
+            .find(|(known, _)| *known == opcode.0)
+            .map(|&(_, size)| size);
+        let is_near = scene
+            .history
+            .window()
+            .iter()
+            .rev()
+            .nth(NEAR_PACKETS)
+            .is_none_or(|far| far.at.offset < path.at.offset);
         let thorough = self.effort == Effort::Full && !self.done && path.first.is_none() && is_near;
         let may_assume = self.effort == Effort::Full || path.first.is_none();
         match (def, path.first.filter(|first| first.opcode == opcode.0)) {
-            (None, _) if assumed.is_some() => self.step(path, opcode, assumed.unwrap_or_default(), 0.0, false),
+            (None, _) if assumed.is_some() => {
+                self.step(path, opcode, assumed.unwrap_or_default(), 0.0, false)
+            }
             (None, _) => {
                 if habit == Fault::None {
                     self.end(path, None)
                 } else {
                     self.step(path, opcode, habit, 0.0, false)
                 }
-                if opcode.0 <= MAX_OPCODE && self.effort == Effort::Full && (thorough || habit == Fault::None) {
-                    let doubt = if habit == Fault::None { 0.0 } else { KNOWN_FAULT };
-                    let sizes = (-2..if thorough { 256 } else { 32 }).filter(|&size| Fault::Size(size) != habit);
+                if opcode.0 <= MAX_OPCODE
+                    && self.effort == Effort::Full
+                    && (thorough || habit == Fault::None)
+                {
+                    let doubt = if habit == Fault::None {
+                        0.0
+                    } else {
+                        KNOWN_FAULT
+                    };
+                    let sizes = (-2..if thorough { 256 } else { 32 })
+                        .filter(|&size| Fault::Size(size) != habit);
                     sizes.for_each(|size| {
-                        self.step(path, opcode, Fault::Size(size), doubt + odds::size_cost(size), true)
+                        self.step(
+                            path,
+                            opcode,
+                            Fault::Size(size),
+                            doubt + odds::size_cost(size),
+                            true,
+                        )
                     });
                 }
             }
             // A packet that was wrong once is likely to be wrong again, or else never.
             (Some(_), Some(first)) if can_repeat(first.fault) => {
                 let sound = first.spared + self.odds.count_before(first.opcode, first.at).min(256);
-                let cost = |same: u32, other: u32| -((same as f32 + 0.3) / ((same + other) as f32 + 0.6)).log2();
-                let again = Path { first: Some(Candidate { again: first.again + 1, ..first }), ..path };
+                let cost = |same: u32, other: u32| {
+                    -((same as f32 + 0.3) / ((same + other) as f32 + 0.6)).log2()
+                };
+                let again = Path {
+                    first: Some(Candidate {
+                        again: first.again + 1,
+                        ..first
+                    }),
+                    ..path
+                };
                 self.step(again, opcode, first.fault, cost(first.again, sound), false);
-                let spared = Path { first: Some(Candidate { spared: first.spared + 1, ..first }), ..path };
+                let spared = Path {
+                    first: Some(Candidate {
+                        spared: first.spared + 1,
+                        ..first
+                    }),
+                    ..path
+                };
                 self.step(spared, opcode, habit, cost(sound, first.again), false);
             }
             (Some(def), _) => {
                 self.step(path, opcode, habit, 0.0, false);
-                let known: Vec<_> =
-                    scene.history.faults_of(opcode.0).filter(|&it| can_repeat(it)).chain([Fault::None]).collect();
-                let new = faults(def, self.keys.is_on(), thorough).filter(|fault| may_assume && !known.contains(fault));
+                let known: Vec<_> = scene
+                    .history
+                    .faults_of(opcode.0)
+                    .filter(|&it| can_repeat(it))
+                    .chain([Fault::None])
+                    .collect();
+                let new = faults(def, self.keys.is_on(), thorough)
+                    .filter(|fault| may_assume && !known.contains(fault));
                 new.for_each(|fault| {
-                    self.step(path, opcode, fault, ANY_FAULT + odds::fault_cost(fault, def.size), true)
+                    self.step(
+                        path,
+                        opcode,
+                        fault,
+                        ANY_FAULT + odds::fault_cost(fault, def.size),
+                        true,
+                    )
                 });
                 for (nth, &fault) in known.iter().enumerate() {
                     if fault != habit && !known[..nth].contains(&fault) {
@@ -260,7 +362,8 @@ impl Search<'_> {
         }
         if self.keys.is_on()
             && may_assume
-            && let Some(plain) = Shape::opcode(scene.table, self.keys, path.at, bytes, Fault::PlainOpcode)
+            && let Some(plain) =
+                Shape::opcode(scene.table, self.keys, path.at, bytes, Fault::PlainOpcode)
         {
             let cost = ANY_FAULT + odds::fault_cost(Fault::PlainOpcode, Size::VarByte);
             self.step(path, plain, Fault::PlainOpcode, cost, true);
@@ -269,17 +372,39 @@ impl Search<'_> {
 
     fn is_dead_end(&mut self, at: Cursor) -> bool {
         let (table, habits) = (self.scene.table, &self.scene.history.habits);
-        let next = Shape::opcode(table, self.keys, at, self.scene.from(at.offset), Fault::None);
+        let next = Shape::opcode(
+            table,
+            self.keys,
+            at,
+            self.scene.from(at.offset),
+            Fault::None,
+        );
         next.is_some_and(|(opcode, _)| {
-            table.get(opcode).is_none() && habits.of(opcode) == Fault::None && (table.complete || opcode > MAX_OPCODE)
+            table.get(opcode).is_none()
+                && habits.of(opcode) == Fault::None
+                && (table.complete || opcode > MAX_OPCODE)
         })
     }
 
     /// Reads one packet under a fault, which `is_new` to this path or is not.
-    fn step(&mut self, mut path: Path, opcode: (u16, usize), fault: Fault, cost: f32, is_new: bool) {
-        let (at, def, plain) = (path.at, self.scene.table.get(opcode.0), path.first.is_none() && !is_new);
-        let hopeless = self.done && is_new || path.first.is_some() && path.bits - cost < self.best_bits - BEAM_BITS;
-        let Some(shape) = Shape::of(def, fault).filter(|_| !hopeless) else { return };
+    fn step(
+        &mut self,
+        mut path: Path,
+        opcode: (u16, usize),
+        fault: Fault,
+        cost: f32,
+        is_new: bool,
+    ) {
+        let (at, def, plain) = (
+            path.at,
+            self.scene.table.get(opcode.0),
+            path.first.is_none() && !is_new,
+        );
+        let hopeless = self.done && is_new
+            || path.first.is_some() && path.bits - cost < self.best_bits - BEAM_BITS;
+        let Some(shape) = Shape::of(def, fault).filter(|_| !hopeless) else {
+            return;
+        };
         let cut = shape.cut(opcode, at, self.scene.from(at.offset));
         let whole = cut.filter(|cut| cut.after.offset <= self.scene.end());
         if is_new && whole.is_none_or(|cut| self.is_dead_end(cut.after)) {
@@ -287,9 +412,15 @@ impl Search<'_> {
         }
         self.steps += 1;
         let opcode_bits = self.odds.opcode(opcode, at, &mut path.recent);
-        path.bits += cut.map_or(opcode_bits, |cut| self.odds.packet(&cut, at, opcode_bits, &path.recent)) - cost;
+        path.bits += cut.map_or(opcode_bits, |cut| {
+            self.odds.packet(&cut, at, opcode_bits, &path.recent)
+        }) - cost;
         let Some(cut) = whole else {
-            let impossible = cut.is_none() && shape.size.length(&self.scene.from(at.offset)[opcode.1..]).is_some();
+            let impossible = cut.is_none()
+                && shape
+                    .size
+                    .length(&self.scene.from(at.offset)[opcode.1..])
+                    .is_some();
             return self.end(path, (!impossible).then_some(0.0));
         };
         if let Some(first) = &mut path.first {
@@ -319,7 +450,13 @@ impl Search<'_> {
             path.sizes.rotate_right(1);
             path.sizes[0] = (cut.opcode, fault);
         }
-        self.frontier.entry(cut.after.offset).or_default().push(Path { at: cut.after, ..path });
+        self.frontier
+            .entry(cut.after.offset)
+            .or_default()
+            .push(Path {
+                at: cut.after,
+                ..path
+            });
     }
 }
 
@@ -332,13 +469,27 @@ pub fn can_repeat(fault: Fault) -> bool {
 fn faults(def: &PacketDef, isaac: bool, all: bool) -> impl Iterator<Item = Fault> {
     let (size, varies) = (def.size, def.size.prefix_length() > 0);
     let longer = if all { -64..=128 } else { -4..=4 }.filter(|&extra| extra != 0);
-    let wraps = (1..=if all { 16 } else { 1 }).map(|times| times * 256).filter(move |_| size == Size::VarByte);
-    let sizes = (-2..if all && varies { 33 } else { 0 }).filter(move |&other| other != size.number());
-    let skipped = if all { -2..=4 } else { -1..=1 }.filter(|&count| count != 0).map(Fault::SkippedKeys);
-    let masks: &[_] =
-        if def.masked_from.is_some() { &[Fault::Unmasked] } else { &[Fault::MaskedFrom(0), Fault::MaskedFrom(1)] };
-    let of_cipher = skipped.chain(masks.iter().copied().filter(move |_| varies)).filter(move |_| isaac);
-    longer.chain(wraps).map(Fault::Longer).chain(sizes.map(Fault::Size)).chain(of_cipher)
+    let wraps = (1..=if all { 16 } else { 1 })
+        .map(|times| times * 256)
+        .filter(move |_| size == Size::VarByte);
+    let sizes =
+        (-2..if all && varies { 33 } else { 0 }).filter(move |&other| other != size.number());
+    let skipped = if all { -2..=4 } else { -1..=1 }
+        .filter(|&count| count != 0)
+        .map(Fault::SkippedKeys);
+    let masks: &[_] = if def.masked_from.is_some() {
+        &[Fault::Unmasked]
+    } else {
+        &[Fault::MaskedFrom(0), Fault::MaskedFrom(1)]
+    };
+    let of_cipher = skipped
+        .chain(masks.iter().copied().filter(move |_| varies))
+        .filter(move |_| isaac);
+    longer
+        .chain(wraps)
+        .map(Fault::Longer)
+        .chain(sizes.map(Fault::Size))
+        .chain(of_cipher)
 }
 
 impl Verdict {
@@ -348,12 +499,15 @@ impl Verdict {
 
     /// How much likelier the best candidate is than no fault, in bits.
     pub fn lead(&self) -> f32 {
-        self.best().map_or(f32::MIN, |best| best.bits - self.plain_bits)
+        self.best()
+            .map_or(f32::MIN, |best| best.bits - self.plain_bits)
     }
 
     /// Whether the framing is surely wrong, and the best candidate puts it right.
     pub fn convicts(&self, isaac: bool) -> bool {
-        let Some(best) = self.best() else { return false };
+        let Some(best) = self.best() else {
+            return false;
+        };
         // Unmasked payloads can look like packets, so only a flawless reading may overrule one that holds.
         let flawless = best.end.is_some() && best.assumed == 0;
         if self.plain_holds {
@@ -365,14 +519,22 @@ impl Verdict {
 
     /// Whether all likely candidates frame the rest alike, so that more bytes would not tell them apart.
     pub fn agrees(&self) -> bool {
-        let Some(best) = self.best() else { return false };
-        self.candidates.iter().all(|rival| rival.end == best.end || rival.bits < best.bits - 7.0)
+        let Some(best) = self.best() else {
+            return false;
+        };
+        self.candidates
+            .iter()
+            .all(|rival| rival.end == best.end || rival.bits < best.bits - 7.0)
     }
 
     /// The chance that one of these candidates is right, if any is.
     pub fn chance(&self, of: impl Fn(&Candidate) -> bool) -> f32 {
         let weight = |candidate: &Candidate| (candidate.bits - self.candidates[0].bits).exp2();
-        self.candidates.iter().filter(|it| of(it)).map(weight).sum::<f32>()
+        self.candidates
+            .iter()
+            .filter(|it| of(it))
+            .map(weight)
+            .sum::<f32>()
             / self.candidates.iter().map(weight).sum::<f32>()
     }
 }

@@ -9,7 +9,8 @@ const MAX_BLAMED: usize = 3;
 /// With a table that has gaps, a packet is blamed only if an unknown opcode is less likely than this. Its
 /// finding then gives that reading as a rival.
 const MAX_CHANCE_OF_GAP: f32 = 0.5;
-const GET_SIZES: &str = "Pass --protocol CLIENT.jar, or pool several captures with `runetap protocol learn`.";
+const GET_SIZES: &str =
+    "Pass --protocol CLIENT.jar, or pool several captures with `runetap protocol learn`.";
 
 /// What showed that the framing was wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +36,9 @@ pub struct Wording<'a> {
 
 /// `IF_SETOBJECT (opcode 1)`, or `opcode 1`.
 pub fn label(table: &Table, opcode: u16) -> String {
-    table.get(opcode).map_or_else(|| format!("opcode {opcode}"), ToString::to_string)
+    table
+        .get(opcode)
+        .map_or_else(|| format!("opcode {opcode}"), ToString::to_string)
 }
 
 /// What gives an opcode a size in a revision file.
@@ -75,26 +78,49 @@ impl Wording<'_> {
     /// One finding for each packet that could be at fault, the likeliest first. `goes_on` says that the best is applied.
     pub fn findings(&self, verdict: &Verdict, goes_on: bool) -> Vec<Finding> {
         let mut blamed: Vec<&Candidate> = Vec::new();
-        for candidate in verdict.candidates.iter().filter(|candidate| candidate.fault != Fault::None) {
-            if blamed.iter().all(|known| known.at.offset != candidate.at.offset) {
+        for candidate in verdict
+            .candidates
+            .iter()
+            .filter(|candidate| candidate.fault != Fault::None)
+        {
+            if blamed
+                .iter()
+                .all(|known| known.at.offset != candidate.at.offset)
+            {
                 blamed.push(candidate);
             }
         }
-        let Some(&best) = blamed.first() else { return vec![self.unexplained()] };
+        let Some(&best) = blamed.first() else {
+            return vec![self.unexplained()];
+        };
         if !self.is_unknown(best) && self.rests_on_guesses(verdict, best) {
             return vec![self.unknown_sizes(best, goes_on)];
         }
         // Where the table has gaps, an unknown opcode is no fault, so a less likely desync is only mentioned.
         let no_fault = self.is_unknown(best) && !self.table().complete;
-        let rivals = blamed[1..].iter().filter(|rival| !no_fault && !self.is_unknown(rival)).take(MAX_BLAMED - 1);
-        let mut findings: Vec<_> =
-            [&best].into_iter().chain(rivals).map(|it| self.finding(verdict, it, goes_on)).collect();
-        let others = verdict.candidates.iter().skip(1).filter(|other| other.fault != Fault::None);
-        for other in others.filter(|other| other.bits > best.bits - 7.0).take(MAX_BLAMED) {
+        let rivals = blamed[1..]
+            .iter()
+            .filter(|rival| !no_fault && !self.is_unknown(rival))
+            .take(MAX_BLAMED - 1);
+        let mut findings: Vec<_> = [&best]
+            .into_iter()
+            .chain(rivals)
+            .map(|it| self.finding(verdict, it, goes_on))
+            .collect();
+        let others = verdict
+            .candidates
+            .iter()
+            .skip(1)
+            .filter(|other| other.fault != Fault::None);
+        for other in others
+            .filter(|other| other.bits > best.bits - 7.0)
+            .take(MAX_BLAMED)
+        {
             let chance = percent(verdict.chance(|it| (it.at, it.fault) == (other.at, other.fault)));
-            findings[0]
-                .evidence
-                .push(format!("the bytes also fit this, less likely ({chance}): {}", self.fault(other).0));
+            findings[0].evidence.push(format!(
+                "the bytes also fit this, less likely ({chance}): {}",
+                self.fault(other).0
+            ));
         }
         for rival in &mut findings[1..] {
             rival.message.insert_str(0, "or, less likely: ");
@@ -104,7 +130,10 @@ impl Wording<'_> {
 
     /// Whether a size that the table lacks could be what went wrong, so that no packet may be blamed.
     fn rests_on_guesses(&self, verdict: &Verdict, best: &Candidate) -> bool {
-        let has_guessed = self.history.counts().any(|(opcode, _)| self.table().get(opcode).is_none());
+        let has_guessed = self
+            .history
+            .counts()
+            .any(|(opcode, _)| self.table().get(opcode).is_none());
         let could_be_a_gap = verdict.chance(|rival| self.is_unknown(rival)) > MAX_CHANCE_OF_GAP;
         !self.table().complete && (has_guessed || best.guesses > 0 || could_be_a_gap)
     }
@@ -116,8 +145,16 @@ impl Wording<'_> {
              was wrong",
             clock(self.time_us)
         );
-        let severity = if goes_on { Severity::Warning } else { Severity::Error };
-        let outcome = if goes_on { "decoding goes on as if" } else { "the rest is not decoded; it may be that" };
+        let severity = if goes_on {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        let outcome = if goes_on {
+            "decoding goes on as if"
+        } else {
+            "the rest is not decoded; it may be that"
+        };
         Finding::new(severity, Code::UnknownSizes, message)
             .because(self.symptom().replacen(" then", "", 1))
             .because(format!("{outcome} {}", self.fault(best).0))
@@ -127,7 +164,11 @@ impl Wording<'_> {
 
     fn finding(&self, verdict: &Verdict, candidate: &Candidate, goes_on: bool) -> Finding {
         let ((message, step), unknown) = (self.fault(candidate), self.is_unknown(candidate));
-        let severity = if unknown && goes_on && !self.table().complete { Severity::Warning } else { Severity::Error };
+        let severity = if unknown && goes_on && !self.table().complete {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
         let mut finding = if unknown {
             Finding::new(severity, Code::UnknownOpcode, message)
         } else {
@@ -136,7 +177,12 @@ impl Wording<'_> {
         if !unknown {
             finding = finding.because(self.symptom());
         }
-        let Candidate { packets, again, assumed, .. } = *candidate;
+        let Candidate {
+            packets,
+            again,
+            assumed,
+            ..
+        } = *candidate;
         let mut fit = format!("read this way, the {packets} packets after it frame");
         if again > 0 {
             fit += &format!(", {again} of them with the same fault");
@@ -144,15 +190,24 @@ impl Wording<'_> {
         if assumed > 0 {
             fit += &format!(", given {assumed} more corrections");
         }
-        let chance = verdict.chance(|it| it.at == candidate.at && (!unknown || it.fault == candidate.fault));
+        let chance =
+            verdict.chance(|it| it.at == candidate.at && (!unknown || it.fault == candidate.fault));
         finding = finding.because(fit).because(match (goes_on, chance < 0.9) {
             (true, false) => format!("the chance that this is it: {}", percent(chance)),
-            (true, true) => format!("the bytes cannot decide; the chance that this is it: {}", percent(chance)),
+            (true, true) => format!(
+                "the bytes cannot decide; the chance that this is it: {}",
+                percent(chance)
+            ),
             (false, _) => {
-                format!("too little follows to be sure, or to decode the rest; the chance is {}", percent(chance))
+                format!(
+                    "too little follows to be sure, or to decode the rest; the chance is {}",
+                    percent(chance)
+                )
             }
         });
-        finding.at_packet(self.from, candidate.at.offset, candidate.opcode).next(step)
+        finding
+            .at_packet(self.from, candidate.at.offset, candidate.opcode)
+            .next(step)
     }
 
     fn symptom(&self) -> String {
@@ -169,22 +224,44 @@ impl Wording<'_> {
                 label(self.table(), opcode),
                 bytes(length)
             ),
-            Symptom::Nonsense => format!("the {reader} then takes payload for packets, and runs them"),
+            Symptom::Nonsense => {
+                format!("the {reader} then takes payload for packets, and runs them")
+            }
         }
     }
 
     /// What happened, and what to change.
     fn fault(&self, candidate: &Candidate) -> (String, String) {
-        let &Candidate { opcode, fault, stated, length, .. } = candidate;
+        let &Candidate {
+            opcode,
+            fault,
+            stated,
+            length,
+            ..
+        } = candidate;
         let (from, reader) = (self.from, self.from.other());
-        let seen = self.history.window().iter().rfind(|packet| packet.at.offset <= candidate.at.offset);
-        let time = clock(seen.filter(|_| candidate.at.offset < self.offset).map_or(self.time_us, |seen| seen.time_us));
+        let seen = self
+            .history
+            .window()
+            .iter()
+            .rfind(|packet| packet.at.offset <= candidate.at.offset);
+        let time = clock(
+            seen.filter(|_| candidate.at.offset < self.offset)
+                .map_or(self.time_us, |seen| seen.time_us),
+        );
         let packet = format!("{} at {time}", label(self.table(), opcode));
         let Some(def) = self.table().get(opcode) else {
-            let size = if let Fault::Size(size) = fault { size } else { length as i32 };
+            let size = if let Fault::Size(size) = fault {
+                size
+            } else {
+                length as i32
+            };
             let lacks = format!("which {} lacks", self.protocol.name);
             return (
-                format!("the {from} sent {packet}, {lacks}; it fits {}", size_in_words(size)),
+                format!(
+                    "the {from} sent {packet}, {lacks}; it fits {}",
+                    size_in_words(size)
+                ),
                 format!(
                     "If the {reader} knows it, add this to your revision file:\n{}",
                     revision_lines(from, opcode, size)
@@ -267,34 +344,60 @@ impl Wording<'_> {
             Symptom::Nonsense => 0,
         };
         let finding = if self.table().complete {
-            let message = format!("the {from}'s packets stop framing at {}, and {if_desync}", clock(self.time_us));
+            let message = format!(
+                "the {from}'s packets stop framing at {}, and {if_desync}",
+                clock(self.time_us)
+            );
             Finding::error(Code::Desync, message).because(self.symptom().replacen(" then", "", 1)).next(format!(
                 "Check that both ends speak {name}, and that the server's ISAAC is seeded with each key word plus 50."
             ))
         } else if self.table().get(opcode).is_some() || self.symptom == Symptom::Nonsense {
             let time = clock(self.time_us);
-            let message =
-                format!("the {from}'s packets stop framing at {time}. {name} lacks some sizes, and {if_desync}");
-            Finding::error(Code::UnknownSizes, message).because(self.symptom().replacen(" then", "", 1)).next(GET_SIZES)
+            let message = format!(
+                "the {from}'s packets stop framing at {time}. {name} lacks some sizes, and {if_desync}"
+            );
+            Finding::error(Code::UnknownSizes, message)
+                .because(self.symptom().replacen(" then", "", 1))
+                .next(GET_SIZES)
         } else {
-            let message = format!("the {from} sent opcode {opcode}, which {name} lacks, and {if_unknown}");
+            let message =
+                format!("the {from} sent opcode {opcode}, which {name} lacks, and {if_unknown}");
             Finding::error(Code::UnknownOpcode, message).next(GET_SIZES)
         };
-        let last = self.history.window().iter().rev().take(MAX_BLAMED).map(|it| label(self.table(), it.opcode));
+        let last = self
+            .history
+            .window()
+            .iter()
+            .rev()
+            .take(MAX_BLAMED)
+            .map(|it| label(self.table(), it.opcode));
         let last = last.collect::<Vec<_>>().join(", ");
-        let finding =
-            if last.is_empty() { finding } else { finding.because(format!("before it, the latest first: {last}")) };
-        finding.because("the rest is not decoded").at_packet(from, self.offset, opcode)
+        let finding = if last.is_empty() {
+            finding
+        } else {
+            finding.because(format!("before it, the latest first: {last}"))
+        };
+        finding
+            .because("the rest is not decoded")
+            .at_packet(from, self.offset, opcode)
     }
 
     /// For a side whose packets frame only if ISAAC is the other way than for its peer.
     pub fn one_way_isaac(&self, is_on: bool) -> Finding {
-        let (masks, plain) = if is_on { (self.from, self.from.other()) } else { (self.from.other(), self.from) };
+        let (masks, plain) = if is_on {
+            (self.from, self.from.other())
+        } else {
+            (self.from.other(), self.from)
+        };
         Finding::warning(
             Code::IsaacOneWay,
             format!("the {masks} masks its opcodes with ISAAC, but the {plain} does not"),
         )
-        .because(format!("the {}'s packets frame only with ISAAC {}", self.from, if is_on { "on" } else { "off" }))
+        .because(format!(
+            "the {}'s packets frame only with ISAAC {}",
+            self.from,
+            if is_on { "on" } else { "off" }
+        ))
         .next("Unless the client was changed to match, switch ISAAC on or off for both directions.")
     }
 }

@@ -11,9 +11,28 @@ use crate::protocol::{Layout, Mismatch, PacketDef, Protocol, Role, Slots, Statef
 use crate::wire::Reader;
 
 /// Rows from the north, each from the west.
-const STEPS: [(i32, i32); 8] = [(-1, 1), (0, 1), (1, 1), (-1, 0), (1, 0), (-1, -1), (0, -1), (1, -1)];
-const PLAYERS: Scheme = Scheme { index_bits: 11, shortest_addition: 11, steps: STEPS, crawls: false };
-const NPCS: Scheme = Scheme { index_bits: 15, shortest_addition: 27, steps: STEPS, crawls: false };
+const STEPS: [(i32, i32); 8] = [
+    (-1, 1),
+    (0, 1),
+    (1, 1),
+    (-1, 0),
+    (1, 0),
+    (-1, -1),
+    (0, -1),
+    (1, -1),
+];
+const PLAYERS: Scheme = Scheme {
+    index_bits: 11,
+    shortest_addition: 11,
+    steps: STEPS,
+    crawls: false,
+};
+const NPCS: Scheme = Scheme {
+    index_bits: 15,
+    shortest_addition: 27,
+    steps: STEPS,
+    crawls: false,
+};
 /// Where the client keeps its own player, whatever index the server has for it.
 const OWN_SLOT: u16 = 2047;
 /// The map that a rebuild loads starts this many zones south-west of the one it names.
@@ -31,8 +50,17 @@ pub struct ClassicInfo {
 
 impl ClassicInfo {
     pub fn new(own_index: Option<u16>) -> Self {
-        let own = Member { index: own_index.unwrap_or(OWN_SLOT), tile: None };
-        Self { corner: None, own, players: Roster::new(&PLAYERS), npcs: Roster::new(&NPCS), slots: Slots::default() }
+        let own = Member {
+            index: own_index.unwrap_or(OWN_SLOT),
+            tile: None,
+        };
+        Self {
+            corner: None,
+            own,
+            players: Roster::new(&PLAYERS),
+            npcs: Roster::new(&NPCS),
+            slots: Slots::default(),
+        }
     }
 
     /// From the last run of that layout.
@@ -58,29 +86,41 @@ impl ClassicInfo {
         scribe.event_with(0, self.own.index, "jumped", |scribe| {
             jump.read_unpadded(&mut scribe.reader, &mut self.slots, scribe.visitor)?;
             self.jump(jump);
-            self.players.extended.extend((self.number(jump, "extended") == 1).then_some(self.own.index));
+            self.players
+                .extended
+                .extend((self.number(jump, "extended") == 1).then_some(self.own.index));
             scribe.numbers(self.own.place().filter(|&(name, _)| name != "level"));
             Ok(())
         })
     }
 
     fn read_players(&mut self, protocol: &Protocol, scribe: &mut Scribe) -> Result<(), Mismatch> {
-        let layouts = protocol.layout("player_jump").zip(protocol.layout("player_added"));
+        let layouts = protocol
+            .layout("player_jump")
+            .zip(protocol.layout("player_added"));
         let lack = "[layouts] lacks `player_jump`, `player_added` or `player_update`";
-        let ((jump, added), update) = scribe.needs(layouts.zip(protocol.layout("player_update")), lack)?;
+        let ((jump, added), update) =
+            scribe.needs(layouts.zip(protocol.layout("player_update")), lack)?;
         self.players.extended.clear();
         scribe.nest("players", Nest::List, |scribe| {
             self.read_own_player(jump, scribe)?;
-            self.players.read(self.own.tile, added, &mut self.slots, scribe)
+            self.players
+                .read(self.own.tile, added, &mut self.slots, scribe)
         })?;
         scribe.updates(&self.players.extended, update, &mut self.slots)
     }
 
     fn read_npcs(&mut self, protocol: &Protocol, scribe: &mut Scribe) -> Result<(), Mismatch> {
-        let layouts = protocol.layout("npc_added_small").zip(protocol.layout("npc_update"));
-        let (added, update) = scribe.needs(layouts, "[layouts] lacks `npc_added_small` or `npc_update`")?;
+        let layouts = protocol
+            .layout("npc_added_small")
+            .zip(protocol.layout("npc_update"));
+        let (added, update) =
+            scribe.needs(layouts, "[layouts] lacks `npc_added_small` or `npc_update`")?;
         self.npcs.extended.clear();
-        scribe.nest("npcs", Nest::List, |scribe| self.npcs.read(self.own.tile, added, &mut self.slots, scribe))?;
+        scribe.nest("npcs", Nest::List, |scribe| {
+            self.npcs
+                .read(self.own.tile, added, &mut self.slots, scribe)
+        })?;
         scribe.updates(&self.npcs.extended, update, &mut self.slots)
     }
 }
@@ -88,12 +128,19 @@ impl ClassicInfo {
 impl InfoDecoder for ClassicInfo {
     /// Any packet with a `local_x` places the own player: a rebuild, or a teleport.
     fn observe(&mut self, packet: &PacketDef, payload: &[u8]) {
-        let Some(layout) = packet.layout.as_ref().filter(|layout| layout.slot("local_x").is_some()) else { return };
+        let Some(layout) = packet
+            .layout
+            .as_ref()
+            .filter(|layout| layout.slot("local_x").is_some())
+        else {
+            return;
+        };
         if layout.read_all(payload, &mut self.slots, &mut ()).is_err() {
             return;
         }
         if packet.role == Some(Role::Rebuild) {
-            let [x, z] = ["zone_x", "zone_z"].map(|name| self.number(layout, name).wrapping_sub(MAP_RADIUS) << 3);
+            let [x, z] = ["zone_x", "zone_z"]
+                .map(|name| self.number(layout, name).wrapping_sub(MAP_RADIUS) << 3);
             let corner = Some(Tile::default().moved(0, x, z));
             // The client ignores a rebuild of the map that it has.
             if std::mem::replace(&mut self.corner, corner) == corner {
@@ -110,7 +157,10 @@ impl InfoDecoder for ClassicInfo {
         payload: &[u8],
         fields: &mut dyn Visitor,
     ) -> Result<(), Mismatch> {
-        let scribe = &mut Scribe { reader: Reader::new(payload), visitor: fields };
+        let scribe = &mut Scribe {
+            reader: Reader::new(payload),
+            visitor: fields,
+        };
         match packet.decoder {
             Some(Stateful::PlayerInfo) => self.read_players(protocol, scribe),
             _ => self.read_npcs(protocol, scribe),

@@ -18,11 +18,19 @@ impl Tile {
     /// Wraps as the client does: four levels, and 16384 tiles each way.
     pub fn moved(self, levels: u32, dx: i32, dz: i32) -> Self {
         let along = |from: u16, by: i32| from.wrapping_add(by as u16) & 0x3fff;
-        Self { level: self.level.wrapping_add(levels as u8) & 3, x: along(self.x, dx), z: along(self.z, dz) }
+        Self {
+            level: self.level.wrapping_add(levels as u8) & 3,
+            x: along(self.x, dx),
+            z: along(self.z, dz),
+        }
     }
 
     pub fn fields(self) -> [(&'static str, i64); 3] {
-        [("level", self.level.into()), ("x", self.x.into()), ("z", self.z.into())]
+        [
+            ("level", self.level.into()),
+            ("x", self.x.into()),
+            ("z", self.z.into()),
+        ]
     }
 }
 
@@ -35,7 +43,9 @@ pub struct Scribe<'a, 'b> {
 impl Scribe<'_, '_> {
     #[inline]
     pub fn bits(&mut self, count: u32) -> Result<u32, Mismatch> {
-        self.reader.bits(count).map_err(|EndOfData| Mismatch::new(Problem::EndOfData, self.reader.bit_position()))
+        self.reader
+            .bits(count)
+            .map_err(|EndOfData| Mismatch::new(Problem::EndOfData, self.reader.bit_position()))
     }
 
     pub fn signed_bits(&mut self, count: u32) -> Result<i32, Mismatch> {
@@ -60,7 +70,13 @@ impl Scribe<'_, '_> {
         self.nest_from(self.reader.bit_position(), name, nest, inner)
     }
 
-    fn nest_from<T>(&mut self, start: usize, name: &str, nest: Nest, inner: impl FnOnce(&mut Self) -> T) -> T {
+    fn nest_from<T>(
+        &mut self,
+        start: usize,
+        name: &str,
+        nest: Nest,
+        inner: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         self.visitor.open(place(name, start..start), nest);
         let result = inner(self);
         self.visitor.close(nest, self.reader.bit_position());
@@ -86,7 +102,13 @@ impl Scribe<'_, '_> {
     }
 
     /// The same, with fields that `inner` reports.
-    pub fn event_with<T>(&mut self, start: usize, index: u16, event: &str, inner: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn event_with<T>(
+        &mut self,
+        start: usize,
+        index: u16,
+        event: &str,
+        inner: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         self.nest_from(start, "", Nest::Group, |scribe| {
             scribe.numbers([("index", index.into())]);
             scribe.derived("event", Leaf::Text(event.as_bytes()));
@@ -95,7 +117,12 @@ impl Scribe<'_, '_> {
     }
 
     /// The list `updates`, with one run of the layout for each index. The packet must end there.
-    pub fn updates(&mut self, indices: &[u16], layout: &Layout, slots: &mut Slots) -> Result<(), Mismatch> {
+    pub fn updates(
+        &mut self,
+        indices: &[u16],
+        layout: &Layout,
+        slots: &mut Slots,
+    ) -> Result<(), Mismatch> {
         self.reader.align();
         self.nest("updates", Nest::List, |scribe| {
             indices.iter().try_for_each(|&index| {
@@ -115,5 +142,9 @@ impl Scribe<'_, '_> {
 }
 
 fn place(name: &str, bits: Range<usize>) -> Place<'_> {
-    Place { name, bits, ..Place::default() }
+    Place {
+        name,
+        bits,
+        ..Place::default()
+    }
 }

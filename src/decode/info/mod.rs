@@ -31,8 +31,12 @@ pub trait InfoDecoder: Send {
 /// For a player who has just logged in, or who reconnects with no login seen, so that `own_index` is unknown.
 pub fn create(protocol: &Protocol, own_index: Option<u16>) -> Option<Box<dyn InfoDecoder>> {
     match protocol.family {
-        _ if protocol.layout("player_added").is_some() => Some(Box::new(classic::ClassicInfo::new(own_index))),
+        _ if protocol.layout("player_added").is_some() => {
+            Some(Box::new(classic::ClassicInfo::new(own_index)))
+        }
         Family::Rs2 => Some(Box::new(rs2::Rs2Info::new(own_index))),
-        Family::Osrs => protocol.layout("npc_added_large").map(|_| Box::new(osrs::OsrsInfo::new(own_index)) as _),
+        Family::Osrs => protocol
+            .layout("npc_added_large")
+            .map(|_| Box::new(osrs::OsrsInfo::new(own_index)) as _),
     }
 }

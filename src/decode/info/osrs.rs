@@ -20,7 +20,16 @@ const MAP_RADIUS: i64 = 6;
 const NPCS: Scheme = Scheme {
     index_bits: 16,
     shortest_addition: 28,
-    steps: [(-1, 1), (0, 1), (1, 1), (-1, 0), (1, 0), (-1, -1), (0, -1), (1, -1)],
+    steps: [
+        (-1, 1),
+        (0, 1),
+        (1, 1),
+        (-1, 0),
+        (1, 0),
+        (-1, -1),
+        (0, -1),
+        (1, -1),
+    ],
     crawls: true,
 };
 
@@ -47,25 +56,39 @@ struct World {
 
 impl Default for World {
     fn default() -> Self {
-        Self { corner: None, npcs: Roster::new(&NPCS) }
+        Self {
+            corner: None,
+            npcs: Roster::new(&NPCS),
+        }
     }
 }
 
 impl OsrsInfo {
     pub fn new(own_index: Option<u16>) -> Self {
-        Self { own_index, ..Self::default() }
+        Self {
+            own_index,
+            ..Self::default()
+        }
     }
 
     fn place_players(&mut self, positions: &[u8]) {
-        self.players = self.own_index.and_then(|own| Players::new(Family::Osrs, own, positions));
+        self.players = self
+            .own_index
+            .and_then(|own| Players::new(Family::Osrs, own, positions));
     }
 
     fn place_world(&mut self, world: i64, x: i64, z: i64) {
-        self.worlds.entry(world).or_default().corner = Some(Tile::default().moved(0, x as i32, z as i32));
+        self.worlds.entry(world).or_default().corner =
+            Some(Tile::default().moved(0, x as i32, z as i32));
     }
 
     /// Those of the named fields, if the payload fits its layout and that has them all.
-    fn numbers<const N: usize>(&mut self, packet: &PacketDef, payload: &[u8], names: [&str; N]) -> Option<[i64; N]> {
+    fn numbers<const N: usize>(
+        &mut self,
+        packet: &PacketDef,
+        payload: &[u8],
+        names: [&str; N],
+    ) -> Option<[i64; N]> {
         let layout = packet.layout.as_ref()?;
         layout.read_all(payload, &mut self.slots, &mut ()).ok()?;
         let mut numbers = [0; N];
@@ -87,8 +110,14 @@ impl OsrsInfo {
             let [x, z] = self.numbers(packet, payload, ["base_x", "base_z"])?;
             self.place_world(self.active, x, z);
         } else if name.starts_with("REBUILD") {
-            let [x, z] = self.numbers(packet, payload, ["zone_x", "zone_z"])?.map(|zone| zone as u16);
-            self.place_world(MAIN_WORLD, (i64::from(x) - MAP_RADIUS) * 8, (i64::from(z) - MAP_RADIUS) * 8);
+            let [x, z] = self
+                .numbers(packet, payload, ["zone_x", "zone_z"])?
+                .map(|zone| zone as u16);
+            self.place_world(
+                MAIN_WORLD,
+                (i64::from(x) - MAP_RADIUS) * 8,
+                (i64::from(z) - MAP_RADIUS) * 8,
+            );
             if self.numbers(packet, payload, ["player_positions"])? != [0] {
                 self.place_players(payload);
             }
@@ -96,14 +125,24 @@ impl OsrsInfo {
         Some(())
     }
 
-    fn read_npcs(&mut self, protocol: &Protocol, added: Option<&Layout>, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    fn read_npcs(
+        &mut self,
+        protocol: &Protocol,
+        added: Option<&Layout>,
+        scribe: &mut Scribe,
+    ) -> Result<(), Mismatch> {
         let layouts = added.zip(protocol.layout("npc_update"));
-        let (added, update) = scribe.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
+        let (added, update) =
+            scribe.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
         let world = self.worlds.entry(self.active).or_default();
-        let origin = world.corner.map(|corner| corner.moved(self.level, self.origin.0, self.origin.1));
+        let origin = world
+            .corner
+            .map(|corner| corner.moved(self.level, self.origin.0, self.origin.1));
         scribe.numbers((self.active != MAIN_WORLD).then_some(("world_entity", self.active)));
         world.npcs.extended.clear();
-        scribe.nest("npcs", Nest::List, |scribe| world.npcs.read(origin, added, &mut self.slots, scribe))?;
+        scribe.nest("npcs", Nest::List, |scribe| {
+            world.npcs.read(origin, added, &mut self.slots, scribe)
+        })?;
         scribe.updates(&world.npcs.extended, update, &mut self.slots)
     }
 }
@@ -124,10 +163,17 @@ impl InfoDecoder for OsrsInfo {
         payload: &[u8],
         fields: &mut dyn Visitor,
     ) -> Result<(), Mismatch> {
-        let scribe = &mut Scribe { reader: Reader::new(payload), visitor: fields };
+        let scribe = &mut Scribe {
+            reader: Reader::new(payload),
+            visitor: fields,
+        };
         match packet.decoder {
-            Some(Stateful::PlayerInfo) => read_players(&mut self.players, protocol, &mut self.slots, scribe),
-            Some(Stateful::NpcInfoLarge) => self.read_npcs(protocol, protocol.layout("npc_added_large"), scribe),
+            Some(Stateful::PlayerInfo) => {
+                read_players(&mut self.players, protocol, &mut self.slots, scribe)
+            }
+            Some(Stateful::NpcInfoLarge) => {
+                self.read_npcs(protocol, protocol.layout("npc_added_large"), scribe)
+            }
             _ => self.read_npcs(protocol, protocol.layout("npc_added_small"), scribe),
         }
     }

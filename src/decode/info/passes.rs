@@ -11,7 +11,16 @@ use crate::wire::Reader;
 /// Index 0 is never used.
 const CAPACITY: usize = 2048;
 /// Rows from the south, each from the west.
-const STEPS: [(i32, i32); 8] = [(-1, -1), (0, -1), (1, -1), (-1, 0), (1, 0), (-1, 1), (0, 1), (1, 1)];
+const STEPS: [(i32, i32); 8] = [
+    (-1, -1),
+    (0, -1),
+    (1, -1),
+    (-1, 0),
+    (1, 0),
+    (-1, 1),
+    (0, 1),
+    (1, 1),
+];
 #[rustfmt::skip]
 const STRIDES: [(i32, i32); 16] = [
     (-2, -2), (-1, -2), (0, -2), (1, -2), (2, -2), (-2, -1), (2, -1), (-2, 0),
@@ -26,7 +35,10 @@ pub fn read_players(
     slots: &mut Slots,
     scribe: &mut Scribe,
 ) -> Result<(), Mismatch> {
-    let update = scribe.needs(protocol.layout("player_update"), "[layouts] lacks `player_update`")?;
+    let update = scribe.needs(
+        protocol.layout("player_update"),
+        "[layouts] lacks `player_update`",
+    )?;
     let unknown = "the players' positions are unknown, since the login's map or an earlier packet was not read";
     let mut players = scribe.needs(known.take(), unknown)?;
     players.read(scribe)?;
@@ -50,8 +62,16 @@ impl Players {
     pub fn new(family: Family, own: u16, positions: &[u8]) -> Option<Self> {
         let (mut reader, mut places) = (Reader::new(positions), vec![Tile::default(); CAPACITY]);
         let mut place = |width| {
-            let (level, x, z) = (reader.bits(2).ok()?, reader.bits(width).ok()?, reader.bits(width).ok()?);
-            Some(Tile { level: level as u8, x: x as u16, z: z as u16 })
+            let (level, x, z) = (
+                reader.bits(2).ok()?,
+                reader.bits(width).ok()?,
+                reader.bits(width).ok()?,
+            );
+            Some(Tile {
+                level: level as u8,
+                x: x as u16,
+                z: z as u16,
+            })
         };
         *places.get_mut(usize::from(own))? = place(14)?;
         for index in (1..CAPACITY).filter(|&index| index != usize::from(own)) {
@@ -63,7 +83,14 @@ impl Players {
         };
         let mut local = Indices::NONE;
         local.set(own, true);
-        Some(Self { own, region_bits, places, local, idle: Indices::NONE, extended: Vec::new() })
+        Some(Self {
+            own,
+            region_bits,
+            places,
+            local,
+            idle: Indices::NONE,
+            extended: Vec::new(),
+        })
     }
 
     pub fn own_tile(&self) -> Tile {
@@ -80,8 +107,15 @@ impl Players {
         let (local, idle) = (self.local, std::mem::replace(&mut self.idle, Indices::ALL));
         self.extended.clear();
         scribe.nest("players", Nest::List, |scribe| {
-            for (is_local, is_idle) in [(true, false), (true, true), (false, true), (false, false)] {
-                self.pass(local.or_complement(is_local).and(idle.or_complement(is_idle)), is_local, scribe)?;
+            for (is_local, is_idle) in [(true, false), (true, true), (false, true), (false, false)]
+            {
+                self.pass(
+                    local
+                        .or_complement(is_local)
+                        .and(idle.or_complement(is_idle)),
+                    is_local,
+                    scribe,
+                )?;
                 scribe.reader.align();
             }
             Ok(())
@@ -109,7 +143,12 @@ impl Players {
         Ok(())
     }
 
-    fn local_update(&mut self, index: u16, start: usize, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    fn local_update(
+        &mut self,
+        index: u16,
+        start: usize,
+        scribe: &mut Scribe,
+    ) -> Result<(), Mismatch> {
         let extended = scribe.flag()?;
         self.extended.extend(extended.then_some(index));
         let (event, levels, (dx, dz)) = match scribe.bits(2)? {
@@ -119,7 +158,11 @@ impl Players {
             2 => ("ran", 0, STRIDES[scribe.bits(4)? as usize]),
             _ => {
                 let width = if scribe.flag()? { 14 } else { 5 };
-                ("jumped", scribe.bits(2)?, (scribe.signed_bits(width)?, scribe.signed_bits(width)?))
+                (
+                    "jumped",
+                    scribe.bits(2)?,
+                    (scribe.signed_bits(width)?, scribe.signed_bits(width)?),
+                )
             }
         };
         let place = &mut self.places[usize::from(index)];
@@ -137,22 +180,43 @@ impl Players {
         self.local.set(index, false);
         let more = scribe.flag()?;
         scribe.event(start, index, "removed", []);
-        if more { self.outside_update(index, scribe.reader.bit_position(), scribe) } else { Ok(()) }
+        if more {
+            self.outside_update(index, scribe.reader.bit_position(), scribe)
+        } else {
+            Ok(())
+        }
     }
 
-    fn outside_update(&mut self, index: u16, start: usize, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    fn outside_update(
+        &mut self,
+        index: u16,
+        start: usize,
+        scribe: &mut Scribe,
+    ) -> Result<(), Mismatch> {
         let (kind, place) = (scribe.bits(2)?, &mut self.places[usize::from(index)]);
         if kind != 0 {
             *place = moved_region(*place, kind, scribe)?;
-            let fields = [("level", place.level.into()), ("region_x", place.x.into()), ("region_z", place.z.into())];
+            let fields = [
+                ("level", place.level.into()),
+                ("region_x", place.x.into()),
+                ("region_z", place.z.into()),
+            ];
             scribe.event(start, index, "changed_region", fields);
             return Ok(());
         }
         if scribe.flag()? {
             *place = moved_region(*place, scribe.bits(2)?, scribe)?;
         }
-        let corner = Tile { x: place.x << self.region_bits, z: place.z << self.region_bits, ..*place };
-        *place = corner.moved(0, scribe.bits(self.region_bits)? as i32, scribe.bits(self.region_bits)? as i32);
+        let corner = Tile {
+            x: place.x << self.region_bits,
+            z: place.z << self.region_bits,
+            ..*place
+        };
+        *place = corner.moved(
+            0,
+            scribe.bits(self.region_bits)? as i32,
+            scribe.bits(self.region_bits)? as i32,
+        );
         self.extended.extend(scribe.flag()?.then_some(index));
         self.local.set(index, true);
         scribe.event(start, index, "added", place.fields());
@@ -171,7 +235,11 @@ fn moved_region(region: Tile, kind: u32, scribe: &mut Scribe) -> Result<Tile, Mi
         _ => (scribe.signed_bits(8)?, scribe.signed_bits(8)?),
     };
     let moved = region.moved(levels, dx, dz);
-    Ok(Tile { x: moved.x & 0xff, z: moved.z & 0xff, ..moved })
+    Ok(Tile {
+        x: moved.x & 0xff,
+        z: moved.z & 0xff,
+        ..moved
+    })
 }
 
 /// A set of players, one bit each, so that a quiet tick costs a few dozen steps instead of thousands.
@@ -197,7 +265,11 @@ impl Indices {
 
     /// Itself if `keep`, else everyone else.
     fn or_complement(self, keep: bool) -> Self {
-        if keep { self } else { Self(self.0.map(|word| !word)).and(Self::ALL) }
+        if keep {
+            self
+        } else {
+            Self(self.0.map(|word| !word)).and(Self::ALL)
+        }
     }
 
     fn and(self, other: Self) -> Self {
@@ -234,14 +306,27 @@ mod tests {
 
     /// From a row of 0 and 1, in which `/` ends a pass.
     fn bytes(bits: &str) -> Vec<u8> {
-        let byte = |bits: &[u8]| bits.iter().zip((0..8).rev()).map(|(bit, place)| (bit & 1) << place).sum::<u8>();
-        bits.replace(' ', "").split('/').flat_map(|pass| pass.as_bytes().chunks(8).map(byte)).collect()
+        let byte = |bits: &[u8]| {
+            bits.iter()
+                .zip((0..8).rev())
+                .map(|(bit, place)| (bit & 1) << place)
+                .sum::<u8>()
+        };
+        bits.replace(' ', "")
+            .split('/')
+            .flat_map(|pass| pass.as_bytes().chunks(8).map(byte))
+            .collect()
     }
 
     fn read(players: &mut Players, bits: &str) -> Result<Value, Mismatch> {
         let (payload, mut json) = (bytes(bits), JsonFields::default());
-        let mut scribe = Scribe { reader: Reader::new(&payload), visitor: &mut json };
-        players.read(&mut scribe).and_then(|()| Mismatch::unless_used_up(&scribe.reader))?;
+        let mut scribe = Scribe {
+            reader: Reader::new(&payload),
+            visitor: &mut json,
+        };
+        players
+            .read(&mut scribe)
+            .and_then(|()| Mismatch::unless_used_up(&scribe.reader))?;
         Ok(json.to_value()["players"].take())
     }
 
@@ -255,18 +340,30 @@ mod tests {
     #[test]
     fn rs2_regions_are_64_tiles_wide() {
         let mut players = rs2_players();
-        let added = read(&mut players, "0 00 / 1 00 1 10 01 100 000011 000101 1  0 11 11111111100");
-        assert_eq!(added, Ok(json!([{ "index": 2, "event": "added", "level": 1, "x": 3267, "z": 3205 }])));
+        let added = read(
+            &mut players,
+            "0 00 / 1 00 1 10 01 100 000011 000101 1  0 11 11111111100",
+        );
+        assert_eq!(
+            added,
+            Ok(json!([{ "index": 2, "event": "added", "level": 1, "x": 3267, "z": 3205 }]))
+        );
         assert_eq!(players.extended(), [2]);
 
         let removed = read(&mut players, "0 00  1 0 00 1 01 11 / 0 11 11111111100");
         let region = json!({ "index": 2, "event": "changed_region", "level": 0, "region_x": 51, "region_z": 50 });
-        assert_eq!(removed, Ok(json!([{ "index": 2, "event": "removed" }, region])));
+        assert_eq!(
+            removed,
+            Ok(json!([{ "index": 2, "event": "removed" }, region]))
+        );
     }
 
     #[test]
     fn a_skip_past_the_end_of_its_pass_is_placed() {
         let mismatch = read(&mut rs2_players(), "0 00 / 0 11 11111111110").unwrap_err();
-        assert_eq!(mismatch.to_string(), "it skips more players than the pass has left (byte 2, bit 22)");
+        assert_eq!(
+            mismatch.to_string(),
+            "it skips more players than the pass has left (byte 2, bit 22)"
+        );
     }
 }

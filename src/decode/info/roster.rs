@@ -46,7 +46,11 @@ pub struct Roster {
 
 impl Roster {
     pub fn new(scheme: &'static Scheme) -> Self {
-        Self { scheme, members: Vec::new(), extended: Vec::new() }
+        Self {
+            scheme,
+            members: Vec::new(),
+            extended: Vec::new(),
+        }
     }
 
     /// Reports each change as an item of the open list. `added` gives `dx`, `dz`, `extended` and perhaps `level`.
@@ -58,11 +62,19 @@ impl Roster {
         slots: &mut Slots,
         scribe: &mut Scribe,
     ) -> Result<(), Mismatch> {
-        self.update(scribe).and_then(|()| self.add(origin, added, slots, scribe)).inspect_err(|_| self.members.clear())
+        self.update(scribe)
+            .and_then(|()| self.add(origin, added, slots, scribe))
+            .inspect_err(|_| self.members.clear())
     }
 
     /// Reads what follows any `kind` but [`LEAVES`].
-    pub fn step(&mut self, kind: u32, start: usize, member: &mut Member, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    pub fn step(
+        &mut self,
+        kind: u32,
+        start: usize,
+        member: &mut Member,
+        scribe: &mut Scribe,
+    ) -> Result<(), Mismatch> {
         let (event, steps) = match kind {
             STAYS => {
                 self.extended.push(member.index);
@@ -112,20 +124,30 @@ impl Roster {
         scribe: &mut Scribe,
     ) -> Result<(), Mismatch> {
         while scribe.reader.bits_left() >= self.scheme.shortest_addition {
-            let (start, index) = (scribe.reader.bit_position(), scribe.bits(self.scheme.index_bits)? as u16);
+            let (start, index) = (
+                scribe.reader.bit_position(),
+                scribe.bits(self.scheme.index_bits)? as u16,
+            );
             if index.count_ones() == self.scheme.index_bits {
                 break;
             }
             scribe.event_with(start, index, "added", |scribe| {
                 layout.read_unpadded(&mut scribe.reader, slots, scribe.visitor)?;
-                let [dx, dz, extended, level] =
-                    ["dx", "dz", "extended", "level"].map(|name| layout.slot(name).map(|slot| slots[slot] as i32));
-                let origin = origin.map(|origin| Tile { level: level.map_or(origin.level, |own| own as u8), ..origin });
+                let [dx, dz, extended, level] = ["dx", "dz", "extended", "level"]
+                    .map(|name| layout.slot(name).map(|slot| slots[slot] as i32));
+                let origin = origin.map(|origin| Tile {
+                    level: level.map_or(origin.level, |own| own as u8),
+                    ..origin
+                });
                 let tile = origin.map(|origin| origin.moved(0, dx.unwrap_or(0), dz.unwrap_or(0)));
                 let member = Member { index, tile };
                 self.extended.extend((extended == Some(1)).then_some(index));
                 self.members.push(member);
-                scribe.numbers(member.place().filter(|&(name, _)| name != "level" || level.is_none()));
+                scribe.numbers(
+                    member
+                        .place()
+                        .filter(|&(name, _)| name != "level" || level.is_none()),
+                );
                 Ok::<_, Mismatch>(())
             })?;
         }

@@ -15,7 +15,16 @@ const NPCS: Scheme = Scheme {
     index_bits: 15,
     shortest_addition: 15,
     // Clockwise from the north.
-    steps: [(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)],
+    steps: [
+        (0, 1),
+        (1, 1),
+        (1, 0),
+        (1, -1),
+        (0, -1),
+        (-1, -1),
+        (-1, 0),
+        (-1, 1),
+    ],
     crawls: true,
 };
 
@@ -32,20 +41,36 @@ pub struct Rs2Info {
 
 impl Rs2Info {
     pub fn new(own_index: Option<u16>) -> Self {
-        Self { own_index, awaits_positions: true, players: None, npcs: Roster::new(&NPCS), slots: Slots::default() }
+        Self {
+            own_index,
+            awaits_positions: true,
+            players: None,
+            npcs: Roster::new(&NPCS),
+            slots: Slots::default(),
+        }
     }
 
     fn place_players(&mut self, positions: &[u8]) {
         self.awaits_positions = false;
-        self.players = self.own_index.and_then(|own| Players::new(Family::Rs2, own, positions));
+        self.players = self
+            .own_index
+            .and_then(|own| Players::new(Family::Rs2, own, positions));
     }
 
-    fn read_npcs(&mut self, protocol: &Protocol, added: &str, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    fn read_npcs(
+        &mut self,
+        protocol: &Protocol,
+        added: &str,
+        scribe: &mut Scribe,
+    ) -> Result<(), Mismatch> {
         let layouts = protocol.layout(added).zip(protocol.layout("npc_update"));
-        let (added, update) = scribe.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
+        let (added, update) =
+            scribe.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
         let origin = self.players.as_ref().map(Players::own_tile);
         self.npcs.extended.clear();
-        scribe.nest("npcs", Nest::List, |scribe| self.npcs.read(origin, added, &mut self.slots, scribe))?;
+        scribe.nest("npcs", Nest::List, |scribe| {
+            self.npcs.read(origin, added, &mut self.slots, scribe)
+        })?;
         scribe.updates(&self.npcs.extended, update, &mut self.slots)
     }
 }
@@ -68,9 +93,14 @@ impl InfoDecoder for Rs2Info {
         payload: &[u8],
         fields: &mut dyn Visitor,
     ) -> Result<(), Mismatch> {
-        let scribe = &mut Scribe { reader: Reader::new(payload), visitor: fields };
+        let scribe = &mut Scribe {
+            reader: Reader::new(payload),
+            visitor: fields,
+        };
         match packet.decoder {
-            Some(Stateful::PlayerInfo) => read_players(&mut self.players, protocol, &mut self.slots, scribe),
+            Some(Stateful::PlayerInfo) => {
+                read_players(&mut self.players, protocol, &mut self.slots, scribe)
+            }
             Some(Stateful::NpcInfoLarge) => self.read_npcs(protocol, "npc_added_large", scribe),
             _ => self.read_npcs(protocol, "npc_added_small", scribe),
         }

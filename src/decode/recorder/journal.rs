@@ -80,8 +80,14 @@ impl Journal {
     pub fn take_lines(&mut self, out: &mut Vec<u8>) {
         let mut copied = 0;
         while let Some(held) = self.held.pop_front_if(|held| held.verdict.is_some()) {
-            let Some(Verdict::Doubted(unknown)) = held.verdict else { continue };
-            let kept_to = if unknown == Unknown::Keep { held.end } else { held.contents };
+            let Some(Verdict::Doubted(unknown)) = held.verdict else {
+                continue;
+            };
+            let kept_to = if unknown == Unknown::Keep {
+                held.end
+            } else {
+                held.contents
+            };
             out.extend_from_slice(&self.lines[copied..kept_to - self.taken]);
             if unknown == Unknown::Withhold {
                 out.extend_from_slice(WITHHELD);
@@ -89,7 +95,10 @@ impl Journal {
             out.extend_from_slice(DOUBTED);
             copied = held.end - self.taken;
         }
-        let ready = self.held.front().map_or(self.lines.len(), |held| held.start - self.taken);
+        let ready = self
+            .held
+            .front()
+            .map_or(self.lines.len(), |held| held.start - self.taken);
         self.taken += ready;
         if out.is_empty() && ready == self.lines.len() {
             std::mem::swap(out, &mut self.lines);
@@ -103,14 +112,24 @@ impl Journal {
     pub fn take_records(&mut self) -> Vec<Record> {
         let mut lines = Vec::new();
         self.take_lines(&mut lines);
-        serde_json::Deserializer::from_slice(&lines).into_iter().map(|line| line.expect("our own line")).collect()
+        serde_json::Deserializer::from_slice(&lines)
+            .into_iter()
+            .map(|line| line.expect("our own line"))
+            .collect()
     }
 
     /// The connection and time of the oldest packet that awaits its verdict.
     #[inline]
     pub(in crate::decode) fn oldest_held(&mut self) -> Option<(ConnId, u64)> {
-        while self.held.pop_front_if(|held| held.verdict == Some(Verdict::Believed)).is_some() {}
-        self.held.iter().find(|held| held.verdict.is_none()).map(|held| (held.conn, held.time_us))
+        while self
+            .held
+            .pop_front_if(|held| held.verdict == Some(Verdict::Believed))
+            .is_some()
+        {}
+        self.held
+            .iter()
+            .find(|held| held.verdict.is_none())
+            .map(|held| (held.conn, held.time_us))
     }
 
     pub(super) fn judge(&mut self, seq: u64, verdict: Verdict) {
@@ -124,14 +143,27 @@ impl Journal {
         let start = self.taken + self.lines.len();
         let contents = self.taken + self.push_packet(time_us, conn, packet);
         let end = self.taken + self.lines.len() - LINE_END.len();
-        self.held.push_back(Held { seq: self.seq, conn, time_us, start, contents, end, verdict: None });
+        self.held.push_back(Held {
+            seq: self.seq,
+            conn,
+            time_us,
+            start,
+            contents,
+            end,
+            verdict: None,
+        });
         self.seq
     }
 
     /// Gives the record's `seq`.
     pub fn push(&mut self, time_us: u64, conn: Option<ConnId>, body: Body) -> u64 {
         self.seq += 1;
-        let record = Record { seq: self.seq, time_us, conn, body };
+        let record = Record {
+            seq: self.seq,
+            time_us,
+            conn,
+            body,
+        };
         record.write_line(&mut self.lines);
         let routine = matches!(
             record.body,
@@ -200,7 +232,8 @@ impl Journal {
     }
 
     pub(in crate::decode) fn drop_unfinished_line(&mut self) {
-        self.lines.truncate(memchr::memrchr(b'\n', &self.lines).map_or(0, |end| end + 1));
+        self.lines
+            .truncate(memchr::memrchr(b'\n', &self.lines).map_or(0, |end| end + 1));
     }
 }
 

@@ -10,7 +10,9 @@ use crate::decode::info;
 use crate::decode::login_block::{OpenLogin, Unopened};
 use crate::decode::split::LoginFrame;
 use crate::privacy::PinScreen;
-use crate::privacy::login::{Doubt, doubt_in_details, possible_passwords, rsa_fields, understood_of_response};
+use crate::privacy::login::{
+    Doubt, doubt_in_details, possible_passwords, rsa_fields, understood_of_response,
+};
 use crate::protocol::layout::int_of;
 use crate::protocol::{Layout, LoginKind, LoginResponseDef, Privacy, Then};
 use crate::record::{Body, Code, Finding, Hex, Login, LoginResponse, Opener, Severity};
@@ -28,7 +30,10 @@ impl Recorder<'_> {
         let login = match frame.opened {
             Ok(login) => login,
             Err(why) => {
-                self.report(time_us, self.unopened(why, frame.wire.end - frame.wire.start));
+                self.report(
+                    time_us,
+                    self.unopened(why, frame.wire.end - frame.wire.start),
+                );
                 return;
             }
         };
@@ -44,13 +49,23 @@ impl Recorder<'_> {
         }
         let username = login.username().unwrap_or_default();
         let player = self.identify(&username, login.previous_seed(), login.seed);
-        for password in possible_passwords(&login.rsa, &login.rsa_bytes).chain([&*text::encode(login.password())]) {
+        for password in possible_passwords(&login.rsa, &login.rsa_bytes)
+            .chain([&*text::encode(login.password())])
+        {
             self.player().passwords.add(password, &username);
         }
-        let header = self.kept(&login.request.header, login.header_bytes, login.header_bytes.len()).fields;
+        let header = self
+            .kept(
+                &login.request.header,
+                login.header_bytes,
+                login.header_bytes.len(),
+            )
+            .fields;
         let rsa = rsa_fields(&login.rsa, &login.rsa_bytes);
         let doubt = doubt_in_details(&login.details, &login.details_bytes);
-        let understood = doubt.as_ref().map_or(login.details_bytes.len(), |doubt| doubt.from_byte);
+        let understood = doubt
+            .as_ref()
+            .map_or(login.details_bytes.len(), |doubt| doubt.from_byte);
         let details = self.kept(&login.request.details, &login.details_bytes, understood);
         let unparsed = login.details_bytes.len() - understood;
         if let Some(Doubt { reason, .. }) = &doubt {
@@ -60,7 +75,10 @@ impl Recorder<'_> {
             );
             let step = "Describe the client's own fields in a revision file: in the layout `login_extra` or `login_crcs`, \
                         or in the request's `details`.";
-            self.report(time_us, Finding::info(Code::LoginExtraFields, message).next(step));
+            self.report(
+                time_us,
+                Finding::info(Code::LoginExtraFields, message).next(step),
+            );
         }
         let record = Login {
             revision: frame.revision,
@@ -78,10 +96,15 @@ impl Recorder<'_> {
             unparsed,
         };
         self.push(time_us, Body::Login(Box::new(record)));
-        let crcs = if doubt.is_none() { login.crcs() } else { Vec::new() };
+        let crcs = if doubt.is_none() {
+            login.crcs()
+        } else {
+            Vec::new()
+        };
         let download = self.download(frame.protocol);
         download.confirm(&crcs);
-        self.conn.cache_crcs = CacheCrcs::compare(&crcs, &download.archive_crcs().unwrap_or_default());
+        self.conn.cache_crcs =
+            CacheCrcs::compare(&crcs, &download.archive_crcs().unwrap_or_default());
         self.learn_from_download(time_us);
     }
 
@@ -102,15 +125,21 @@ impl Recorder<'_> {
             "the block has {block_bytes} bytes, so the client holds a modulus of about {} bits",
             block_bytes / 2 * 16
         ));
-        for (owner, key) in
-            keys.proxy.iter().map(|key| ("proxy", key)).chain(keys.server.iter().map(|key| ("server", key)))
+        for (owner, key) in keys
+            .proxy
+            .iter()
+            .map(|key| ("proxy", key))
+            .chain(keys.server.iter().map(|key| ("server", key)))
         {
             let verdict = if key.is_private() {
                 "the client does not hold it"
             } else {
                 "it is public, so it cannot open a block"
             };
-            finding = finding.because(format!("the {owner}'s key is {}: {verdict}", described(key)));
+            finding = finding.because(format!(
+                "the {owner}'s key is {}: {verdict}",
+                described(key)
+            ));
         }
         finding.next(match keys.server.first() {
             None => "Pass the server's private key with --server-key; the client then needs no change.",
@@ -134,47 +163,83 @@ impl Recorder<'_> {
             (Opener::ProxyKey, Some(key)) => match login.under_key(opcode, key) {
                 Ok(_) => key,
                 Err(error) => {
-                    let finding =
-                        Finding::error(Code::RsaBlockTooLarge, format!("the login went on unchanged: {error}"));
-                    return Some(finding.next("Use a shorter password or token, or give the server a larger key."));
+                    let finding = Finding::error(
+                        Code::RsaBlockTooLarge,
+                        format!("the login went on unchanged: {error}"),
+                    );
+                    return Some(finding.next(
+                        "Use a shorter password or token, or give the server a larger key.",
+                    ));
                 }
             },
             (Opener::ServerKey, _) => login.key?,
             _ => return None,
         };
-        let message = format!("of the {} keys at hand, the login key is {}", candidates.len(), described(used));
+        let message = format!(
+            "of the {} keys at hand, the login key is {}",
+            candidates.len(),
+            described(used)
+        );
         (candidates.len() > 1 && self.shared.said.insert(Said::KeyChosen(message.clone())))
             .then(|| Finding::info(Code::KeyChosen, message))
     }
 
     /// Names are compared as the game does. A login with no name, as with a token, is someone new.
-    pub(super) fn identify(&mut self, username: &str, previous_seed: Option<[i32; 4]>, seed: [i32; 4]) -> u32 {
-        let (name, players) = (username.trim().to_lowercase().replace('_', " "), &mut self.shared.players);
-        let resumed = previous_seed.and_then(|previous| players.iter().rposition(|player| player.seed == previous));
-        self.conn.player = resumed.or_else(|| self.shared.player_named.get(&name).copied()).unwrap_or_else(|| {
-            if !name.is_empty() {
-                self.shared.player_named.insert(name, players.len());
-            }
-            players.push(Player::default());
-            players.len() - 1
-        });
+    pub(super) fn identify(
+        &mut self,
+        username: &str,
+        previous_seed: Option<[i32; 4]>,
+        seed: [i32; 4],
+    ) -> u32 {
+        let (name, players) = (
+            username.trim().to_lowercase().replace('_', " "),
+            &mut self.shared.players,
+        );
+        let resumed = previous_seed
+            .and_then(|previous| players.iter().rposition(|player| player.seed == previous));
+        self.conn.player = resumed
+            .or_else(|| self.shared.player_named.get(&name).copied())
+            .unwrap_or_else(|| {
+                if !name.is_empty() {
+                    self.shared.player_named.insert(name, players.len());
+                }
+                players.push(Player::default());
+                players.len() - 1
+            });
         self.player().seed = seed;
         self.conn.player as u32
     }
 
-    pub(super) fn response(&mut self, time_us: u64, code: u8, def: Option<(&LoginResponseDef, &Layout)>, body: &[u8]) {
+    pub(super) fn response(
+        &mut self,
+        time_us: u64,
+        code: u8,
+        def: Option<(&LoginResponseDef, &Layout)>,
+        body: &[u8],
+    ) {
         let (def, layout) = def.unzip();
         let no_fields = Layout::default();
         let fields = layout.unwrap_or(&no_fields);
         let has_secrets = fields.privacy() == Some(Privacy::Secret);
-        let understood = if has_secrets { understood_of_response(&fields.decode(body), body) } else { body.len() };
+        let understood = if has_secrets {
+            understood_of_response(&fields.decode(body), body)
+        } else {
+            body.len()
+        };
         let kept = self.kept(fields, body, understood);
         let then = def.map_or(Then::Close, |def| def.then);
-        let text = def.map_or("a code that this revision has no name for", |def| &def.text).to_owned();
-        let refusal = (then == Then::Close).then(|| refusal(code, &text, &self.conn.cache_crcs, self.conn.revision));
+        let text = def
+            .map_or("a code that this revision has no name for", |def| &def.text)
+            .to_owned();
+        let refusal = (then == Then::Close)
+            .then(|| refusal(code, &text, &self.conn.cache_crcs, self.conn.revision));
         let crcs = match then {
             Then::Game | Then::Resume => self.conn.cache_crcs.finding(Severity::Warning),
-            _ => self.conn.cache_crcs.finding(Severity::Error).filter(|_| code == OUT_OF_DATE),
+            _ => self
+                .conn
+                .cache_crcs
+                .finding(Severity::Error)
+                .filter(|_| code == OUT_OF_DATE),
         };
         self.conn.question = None;
         let name = def.map(|def| def.name.clone());
@@ -190,7 +255,9 @@ impl Recorder<'_> {
         };
         self.admit(&response);
         self.push(time_us, Body::LoginResponse(response));
-        crcs.into_iter().chain(refusal).for_each(|finding| self.report(time_us, finding));
+        crcs.into_iter()
+            .chain(refusal)
+            .for_each(|finding| self.report(time_us, finding));
         if let Some(layout) = layout {
             self.check_hosts(time_us, &layout.decode(body));
         }
@@ -208,12 +275,19 @@ impl Recorder<'_> {
             player.pin_screen = PinScreen::Closed;
         } else if response.is_reconnect() {
             player.info = player.info.take().or_else(new_info);
-            player.info.iter_mut().for_each(|info| info.reconnect(&response.payload));
+            player
+                .info
+                .iter_mut()
+                .for_each(|info| info.reconnect(&response.payload));
         }
     }
 }
 
 fn described(key: &Key) -> String {
-    let label = if key.label().is_empty() { String::new() } else { format!(", {}", key.label()) };
+    let label = if key.label().is_empty() {
+        String::new()
+    } else {
+        format!(", {}", key.label())
+    };
     format!("{} ({} bits{label})", key.fingerprint(), key.bits())
 }

@@ -136,7 +136,8 @@ impl Shared {
     pub fn restate(&mut self, time_us: u64, conn: Option<ConnId>, body: Body) {
         match body {
             Body::Definitions(definitions) => self.learn(time_us, definitions),
-            Body::Protocol(protocol) if !self.said.insert(Said::Protocol(protocol.name.clone())) => {}
+            Body::Protocol(protocol)
+                if !self.said.insert(Said::Protocol(protocol.name.clone())) => {}
             body => drop(self.journal.push(time_us, conn, body)),
         }
     }
@@ -147,9 +148,10 @@ impl Shared {
             return;
         }
         let given = &self.settings.definitions;
-        for (names, own) in
-            [(&mut definitions.varp_names, &given.varp_names), (&mut definitions.varbit_names, &given.varbit_names)]
-        {
+        for (names, own) in [
+            (&mut definitions.varp_names, &given.varp_names),
+            (&mut definitions.varbit_names, &given.varbit_names),
+        ] {
             for (id, name) in names {
                 if let Ok(at) = own.binary_search_by_key(id, |(id, _)| *id) {
                     name.clone_from(&own[at].1);
@@ -157,7 +159,9 @@ impl Shared {
             }
         }
         self.varbits.add(definitions.clone());
-        self.players.iter_mut().for_each(|player| player.variables.apply_definitions(&self.varbits));
+        self.players
+            .iter_mut()
+            .for_each(|player| player.variables.apply_definitions(&self.varbits));
         for part in definitions.into_parts() {
             self.journal.push(time_us, None, Body::Definitions(part));
         }
@@ -166,7 +170,11 @@ impl Shared {
 
 impl ConnState {
     pub fn new(id: ConnId, upstream: &str) -> Self {
-        Self { id, upstream: upstream.to_owned(), ..Self::default() }
+        Self {
+            id,
+            upstream: upstream.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -197,21 +205,36 @@ impl Sink for Recorder<'_> {
                 }
             }
             Frame::Verdict(framing) => self.judge(time_us, framing),
-            Frame::Js5Hello { protocol, revision, body } => self.js5_hello(time_us, protocol, revision, body),
+            Frame::Js5Hello {
+                protocol,
+                revision,
+                body,
+            } => self.js5_hello(time_us, protocol, revision, body),
             Frame::Js5Status { code, body } => self.js5_status(time_us, code, body),
             Frame::Js5Request(request) => self.js5_request(time_us, request),
             Frame::Js5Control { opcode, body } => self.js5_control(time_us, opcode, body),
             Frame::Js5Response(group) => self.js5_response(time_us, group),
             Frame::Login(login) => self.login(time_us, &login),
-            Frame::Response { code, def, body, .. } => self.response(time_us, code, def, body),
+            Frame::Response {
+                code, def, body, ..
+            } => self.response(time_us, code, def, body),
             Frame::GameStart(start) => drop(self.push(time_us, Body::GameStart(start))),
-            Frame::Undecoded { from, offset, bytes, keep } => {
+            Frame::Undecoded {
+                from,
+                offset,
+                bytes,
+                keep,
+            } => {
                 self.lose_track(from);
                 self.undecoded(time_us, from, offset, bytes, keep);
             }
             Frame::Search(job) => self.shared.searches.push((self.conn.id, job)),
             Frame::FramingLost(from) => {
-                self.conn.doubts_table |= self.conn.protocol.as_ref().is_some_and(|it| it.tables[from].complete);
+                self.conn.doubts_table |= self
+                    .conn
+                    .protocol
+                    .as_ref()
+                    .is_some_and(|it| it.tables[from].complete);
             }
             Frame::Finding(finding) => self.report(time_us, finding),
             Frame::Retract(retract) => {
@@ -224,7 +247,11 @@ impl Sink for Recorder<'_> {
 
     fn wants(&self, archive: u8, group: u32) -> bool {
         archive == MAPS
-            || self.shared.downloads.get(&self.conn.upstream).is_some_and(|download| download.wants(archive, group))
+            || self
+                .shared
+                .downloads
+                .get(&self.conn.upstream)
+                .is_some_and(|download| download.wants(archive, group))
     }
 
     fn awaits(&self, archive: u8, group: u32) -> bool {
@@ -268,10 +295,24 @@ impl Recorder<'_> {
     }
 
     pub fn use_protocol(&mut self, time_us: u64, protocol: &Arc<Protocol>) {
-        if self.shared.said.insert(Said::Protocol(protocol.name.clone())) {
-            let text = ProtocolText { name: protocol.name.clone(), text: protocol.resolved_text().to_owned() };
-            self.shared.journal.push(time_us, None, Body::Protocol(text));
-            if self.shared.settings.cache_era.is_some_and(|era| era != protocol.varbits) {
+        if self
+            .shared
+            .said
+            .insert(Said::Protocol(protocol.name.clone()))
+        {
+            let text = ProtocolText {
+                name: protocol.name.clone(),
+                text: protocol.resolved_text().to_owned(),
+            };
+            self.shared
+                .journal
+                .push(time_us, None, Body::Protocol(text));
+            if self
+                .shared
+                .settings
+                .cache_era
+                .is_some_and(|era| era != protocol.varbits)
+            {
                 let message = format!(
                     "the cache is not one of revision {}, so its varbits and names are likely wrong",
                     protocol.name
@@ -296,8 +337,20 @@ impl Recorder<'_> {
     fn count_resized(&mut self, retract: Retract) {
         /// A server or client under repair has a wrong packet or two. With more, the table is another revision's.
         const TOO_MANY: usize = 3;
-        let Some(correction) = retract.correction.filter(|it| !it.fault.leaves_payload_alone()) else { return };
-        let Some(protocol) = self.conn.protocol.as_ref().filter(|it| it.tables[retract.from].complete) else { return };
+        let Some(correction) = retract
+            .correction
+            .filter(|it| !it.fault.leaves_payload_alone())
+        else {
+            return;
+        };
+        let Some(protocol) = self
+            .conn
+            .protocol
+            .as_ref()
+            .filter(|it| it.tables[retract.from].complete)
+        else {
+            return;
+        };
         if protocol.packet(retract.from, correction.opcode).is_some() {
             self.conn.resized.insert((retract.from, correction.opcode));
             self.conn.doubts_table |= self.conn.resized.len() >= TOO_MANY;
@@ -313,19 +366,33 @@ impl Recorder<'_> {
 
     /// Decodes a packet that an earlier capture framed.
     fn restate_packet(&mut self, time_us: u64, packet: Packet) {
-        let Some(protocol) = self.conn.protocol.clone() else { return };
+        let Some(protocol) = self.conn.protocol.clone() else {
+            return;
+        };
         let known = protocol.packet(packet.from, packet.opcode);
         // Decoding what was blanked would show zeros and stars as if they had been sent.
-        let is_understood = packet.name.is_some() && packet.mismatch.is_none() && !packet.fields.is_null();
-        let is_blanked = |payload: &&Hex| packet.redacted && (is_understood || payload.iter().all(|&byte| byte == 0));
-        let Some(payload) =
-            packet.payload.as_ref().filter(|payload| !is_blanked(payload) || !packet.changes.is_empty())
+        let is_understood =
+            packet.name.is_some() && packet.mismatch.is_none() && !packet.fields.is_null();
+        let is_blanked = |payload: &&Hex| {
+            packet.redacted && (is_understood || payload.iter().all(|&byte| byte == 0))
+        };
+        let Some(payload) = packet
+            .payload
+            .as_ref()
+            .filter(|payload| !is_blanked(payload) || !packet.changes.is_empty())
         else {
             if known.is_none_or(|def| def.role.is_some_and(Role::changes_interfaces)) {
                 self.lose_track(packet.from);
             }
             let name = known.and_then(|def| def.name.clone());
-            self.push(time_us, Body::Packet(Packet { name, changes: Vec::new(), ..packet }));
+            self.push(
+                time_us,
+                Body::Packet(Packet {
+                    name,
+                    changes: Vec::new(),
+                    ..packet
+                }),
+            );
             return;
         };
         let unnamed = PacketDef::unnamed(packet.opcode, Size::VarShort);
@@ -338,7 +405,11 @@ impl Recorder<'_> {
             payload,
             wire: offset..offset,
             recovered: packet.recovered,
-            trust: if packet.doubted || !def.size.holds(payload.len()) { Trust::Doubted } else { Trust::Sound },
+            trust: if packet.doubted || !def.size.holds(payload.len()) {
+                Trust::Doubted
+            } else {
+                Trust::Sound
+            },
             peer_is_decoded: true,
         };
         self.frame(time_us, Frame::Packet(frame));
@@ -350,7 +421,12 @@ impl Recorder<'_> {
     }
 
     pub fn restate(&mut self, time_us: u64, mut body: Body) {
-        let name = self.conn.protocol.as_ref().map(|protocol| protocol.name.clone()).unwrap_or_default();
+        let name = self
+            .conn
+            .protocol
+            .as_ref()
+            .map(|protocol| protocol.name.clone())
+            .unwrap_or_default();
         if let Body::Packet(packet) = body {
             return self.restate_packet(time_us, packet);
         }
@@ -358,16 +434,24 @@ impl Recorder<'_> {
             Body::Js5Hello(hello) => hello.protocol = name,
             Body::Login(login) => {
                 login.protocol = name;
-                self.conn.doubts_table = self.conn.protocol.as_ref().is_some_and(|it| it.revision != login.revision);
+                self.conn.doubts_table = self
+                    .conn
+                    .protocol
+                    .as_ref()
+                    .is_some_and(|it| it.revision != login.revision);
                 self.conn.in_world = login.kind == LoginKind::World;
                 login.player = self.identify(&format!("#{}", login.player), None, login.seed);
             }
             Body::LoginResponse(response) => self.admit(response),
-            Body::Finding(Finding { code, from: Some(from), opcode: Some(opcode), .. })
-                if *code == Code::LayoutMismatch =>
-            {
+            Body::Finding(Finding {
+                code,
+                from: Some(from),
+                opcode: Some(opcode),
+                ..
+            }) if *code == Code::LayoutMismatch => {
                 // The packet comes first, and has been reported again if its payload was kept.
-                let is_news = self.is_news(Code::LayoutMismatch, u64::from(*opcode) << 1 | *from as u64);
+                let is_news =
+                    self.is_news(Code::LayoutMismatch, u64::from(*opcode) << 1 | *from as u64);
                 if !is_news {
                     return;
                 }
@@ -375,9 +459,14 @@ impl Recorder<'_> {
             Body::State(state) => self.player().variables = state.clone().into(),
             Body::Skipped(skipped) => {
                 let variables = &mut self.shared.players[self.conn.player].variables;
-                skipped.changes.iter().for_each(|change| variables.apply(&self.shared.varbits, change));
+                skipped
+                    .changes
+                    .iter()
+                    .for_each(|change| variables.apply(&self.shared.varbits, change));
             }
-            Body::Bytes(run) if run.from == Side::Client && run.payload.is_some() && self.withholds() => {
+            Body::Bytes(run)
+                if run.from == Side::Client && run.payload.is_some() && self.withholds() =>
+            {
                 run.payload = None;
                 run.withheld = true;
             }
@@ -387,13 +476,18 @@ impl Recorder<'_> {
     }
 
     pub fn tick(&mut self, time_us: u64) {
-        Side::BOTH.into_iter().for_each(|from| self.flush_undecoded(time_us, from, false));
+        Side::BOTH
+            .into_iter()
+            .for_each(|from| self.flush_undecoded(time_us, from, false));
         self.check_silence(time_us, None);
         self.js5_tick(time_us);
     }
 
     pub fn close(&mut self, time_us: u64, close: Close, last: bool) {
-        for side in [close.from.other(), close.from].into_iter().filter(|&side| side == close.from || last) {
+        for side in [close.from.other(), close.from]
+            .into_iter()
+            .filter(|&side| side == close.from || last)
+        {
             self.flush_undecoded(time_us, side, true);
         }
         if last {

@@ -27,7 +27,12 @@ pub struct Scratch {
 
 impl Recorder<'_> {
     pub(super) fn packet(&mut self, time_us: u64, frame: &PacketFrame) {
-        let &PacketFrame { protocol, from, def, .. } = frame;
+        let &PacketFrame {
+            protocol,
+            from,
+            def,
+            ..
+        } = frame;
         let scratch = &mut self.shared.scratch;
         let player = &mut self.shared.players[self.conn.player];
         let mut payload = without_passwords(frame, player);
@@ -41,8 +46,10 @@ impl Recorder<'_> {
             Some(Err(_)) => Fit::Mismatch,
         };
         let mismatch = read.and_then(Result::err);
-        let is_all_secret = whole_payload_mark(def, fit) == Some(Privacy::Secret) || may_be_pin(frame, player);
-        let mut redacted = !payload.is_empty() && (is_all_secret || !scratch.fields.secrets.is_empty());
+        let is_all_secret =
+            whole_payload_mark(def, fit) == Some(Privacy::Secret) || may_be_pin(frame, player);
+        let mut redacted =
+            !payload.is_empty() && (is_all_secret || !scratch.fields.secrets.is_empty());
         if is_all_secret {
             payload.to_mut().fill(0);
         } else if redacted {
@@ -52,13 +59,17 @@ impl Recorder<'_> {
         }
 
         let has_fields = fit != Fit::NoLayout && !is_all_secret && !scratch.fields.is_too_long();
-        let has_all_fields =
-            has_fields && mismatch.as_ref().is_none_or(|it| matches!(it.problem, Problem::UnreadBytes(_)));
+        let has_all_fields = has_fields
+            && mismatch
+                .as_ref()
+                .is_none_or(|it| matches!(it.problem, Problem::UnreadBytes(_)));
         let mut findings = Vec::new();
         if def.sets.is_some() && has_all_fields {
             self.set_variables(frame, &mut findings);
         }
-        let hosts = def.role.and_then(|role| self.play_role(role, frame, has_all_fields.then_some(&payload)));
+        let hosts = def
+            .role
+            .and_then(|role| self.play_role(role, frame, has_all_fields.then_some(&payload)));
 
         let is_empty = payload.is_empty();
         let doubted = !is_empty && (frame.trust == Trust::Doubted || self.conn.doubts_table);
@@ -74,7 +85,8 @@ impl Recorder<'_> {
             name: def.name.as_deref(),
             length: payload.len(),
             payload: (!withheld).then_some(&payload),
-            fields: (has_fields && !withheld && !scratch.fields.is_too_long()).then_some(&scratch.fields.text),
+            fields: (has_fields && !withheld && !scratch.fields.is_too_long())
+                .then_some(&scratch.fields.text),
             changes: &scratch.changes,
             redacted,
             doubted,
@@ -88,21 +100,31 @@ impl Recorder<'_> {
             journal.push_packet(time_us, self.conn.id, line);
             self.conn.held.push_back(None);
         } else {
-            self.conn.held.push_back(Some(journal.hold_packet(time_us, self.conn.id, line)));
+            self.conn
+                .held
+                .push_back(Some(journal.hold_packet(time_us, self.conn.id, line)));
         }
 
         if let Some(mismatch) = mismatch
-            && self.is_news(Code::LayoutMismatch, u64::from(def.opcode) << 1 | from as u64)
+            && self.is_news(
+                Code::LayoutMismatch,
+                u64::from(def.opcode) << 1 | from as u64,
+            )
         {
-            let message =
-                format!("the {} bytes of the {from}'s {def} do not fit its layout: {mismatch}", payload.len());
+            let message = format!(
+                "the {} bytes of the {from}'s {def} do not fit its layout: {mismatch}",
+                payload.len()
+            );
             findings.push(
                 Finding::warning(Code::LayoutMismatch, message)
                     .next("Compare what the sender writes with `runetap protocol show`."),
             );
         }
         for finding in findings {
-            self.report(time_us, finding.at_packet(from, frame.wire.start, def.opcode));
+            self.report(
+                time_us,
+                finding.at_packet(from, frame.wire.start, def.opcode),
+            );
         }
         if withheld {
             self.report_withheld(time_us);
@@ -114,7 +136,9 @@ impl Recorder<'_> {
 
     /// Takes the verdict on the oldest packet that awaits one.
     pub(super) fn judge(&mut self, time_us: u64, framing: Framing) {
-        let Some(Some(seq)) = self.conn.held.pop_front() else { return };
+        let Some(Some(seq)) = self.conn.held.pop_front() else {
+            return;
+        };
         if framing == Framing::Believed && !self.conn.doubts_table {
             return self.shared.journal.judge(seq, Verdict::Believed);
         }
@@ -141,14 +165,25 @@ impl Recorder<'_> {
     }
 
     /// `readable` is the payload, if all its fields were read. Gives the fields that may name hosts.
-    fn play_role(&mut self, role: Role, frame: &PacketFrame, readable: Option<&[u8]>) -> Option<Decoded> {
+    fn play_role(
+        &mut self,
+        role: Role,
+        frame: &PacketFrame,
+        readable: Option<&[u8]>,
+    ) -> Option<Decoded> {
         let decode = || Some(frame.def.layout.as_ref()?.decode(readable?));
         match role {
             Role::Hop => decode(),
             Role::WorldList => self.world_list(frame.protocol, readable?),
             _ if role.changes_interfaces() && frame.from == Side::Server => {
-                let is_whole = |fields: &Decoded| frame.trust == Trust::Sound && fields.used == frame.payload.len();
-                self.player().pin_screen.follow(frame.protocol, role, decode().filter(is_whole).as_ref());
+                let is_whole = |fields: &Decoded| {
+                    frame.trust == Trust::Sound && fields.used == frame.payload.len()
+                };
+                self.player().pin_screen.follow(
+                    frame.protocol,
+                    role,
+                    decode().filter(is_whole).as_ref(),
+                );
                 None
             }
             _ => None,
@@ -167,7 +202,13 @@ impl Recorder<'_> {
         let layout = protocol.layout("world_list")?;
         let list = std::mem::take(&mut self.conn.world_list);
         let scratch = &mut self.shared.scratch;
-        scratch.fields.open(Place { name: "list", ..Place::default() }, Nest::Group);
+        scratch.fields.open(
+            Place {
+                name: "list",
+                ..Place::default()
+            },
+            Nest::Group,
+        );
         let _ = layout.read_all(&list, &mut scratch.slots, &mut scratch.fields);
         scratch.fields.close(Nest::Group, 0);
         Some(layout.decode(&list))
@@ -182,7 +223,10 @@ fn without_passwords<'a>(frame: &PacketFrame<'a>, player: &Player) -> Cow<'a, [u
         player.passwords.blank(payload.to_mut());
     }
     let is_command = frame.def.role == Some(Role::Command);
-    let is_typed = matches!(frame.def.strictest_privacy(), Some(Privacy::Typed | Privacy::Personal));
+    let is_typed = matches!(
+        frame.def.strictest_privacy(),
+        Some(Privacy::Typed | Privacy::Personal)
+    );
     if frame.from == Side::Client && (is_command || is_typed) {
         player.passwords.blank_as_word(payload.to_mut());
     }
@@ -197,7 +241,11 @@ fn may_be_pin(frame: &PacketFrame, player: &Player) -> bool {
     if frame.def.role != Some(Role::NumberPrompt) {
         return false;
     }
-    let pin_screen = if frame.peer_is_decoded { player.pin_screen } else { PinScreen::Unknown };
+    let pin_screen = if frame.peer_is_decoded {
+        player.pin_screen
+    } else {
+        PinScreen::Unknown
+    };
     pin_screen.may_be_open(frame.protocol)
 }
 
@@ -212,7 +260,9 @@ fn read_fields(
     from: Side,
 ) -> Option<Result<(), Mismatch>> {
     let read = match &mut player.info {
-        Some(info) if def.decoder.is_some() => info.decode(protocol, def, payload, &mut scratch.fields),
+        Some(info) if def.decoder.is_some() => {
+            info.decode(protocol, def, payload, &mut scratch.fields)
+        }
         info => {
             if let Some(info) = info
                 && from == Side::Server
@@ -220,11 +270,16 @@ fn read_fields(
             {
                 info.observe(def, payload);
             }
-            def.layout.as_ref()?.read_all(payload, &mut scratch.slots, &mut scratch.fields)
+            def.layout
+                .as_ref()?
+                .read_all(payload, &mut scratch.slots, &mut scratch.fields)
         }
     };
     if scratch.fields.is_too_long() {
-        return Some(Err(Mismatch::new(Problem::Other("its fields would take more than 16 MiB"), 0)));
+        return Some(Err(Mismatch::new(
+            Problem::Other("its fields would take more than 16 MiB"),
+            0,
+        )));
     }
     Some(read)
 }

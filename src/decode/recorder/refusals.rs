@@ -16,18 +16,26 @@ pub struct CacheCrcs {
 impl CacheCrcs {
     /// A CRC of 0 stands for an archive that one end does not have or has not loaded.
     pub fn compare(client: &[(u8, u32)], server: &[u32]) -> Self {
-        let pairs =
-            client.iter().filter_map(|&(archive, crc)| Some((archive, crc, *server.get(usize::from(archive))?)));
-        let pairs: Vec<_> = pairs.filter(|&(_, client, server)| client != 0 && server != 0).collect();
+        let pairs = client
+            .iter()
+            .filter_map(|&(archive, crc)| Some((archive, crc, *server.get(usize::from(archive))?)));
+        let pairs: Vec<_> = pairs
+            .filter(|&(_, client, server)| client != 0 && server != 0)
+            .collect();
         Self {
             compared: pairs.len(),
-            differing: pairs.into_iter().filter(|(_, client, server)| client != server).collect(),
+            differing: pairs
+                .into_iter()
+                .filter(|(_, client, server)| client != server)
+                .collect(),
         }
     }
 
     pub fn finding(&self, severity: Severity) -> Option<Finding> {
-        let (compared, rebuild) =
-            (self.compared, "Rebuild the master index after changing the cache, and restart both ends.");
+        let (compared, rebuild) = (
+            self.compared,
+            "Rebuild the master index after changing the cache, and restart both ends.",
+        );
         let (message, step) = match self.differing[..] {
             [] => return None,
             _ if self.differing.len() == compared && compared > 1 => (
@@ -36,32 +44,53 @@ impl CacheCrcs {
                  client's revision.",
             ),
             [(archive, ..)] => (
-                format!("one cache CRC of {compared} in the login differs from the server's: archive {archive}"),
+                format!(
+                    "one cache CRC of {compared} in the login differs from the server's: archive {archive}"
+                ),
                 rebuild,
             ),
             _ => (
-                format!("{} cache CRCs of {compared} in the login differ from the server's", self.differing.len()),
+                format!(
+                    "{} cache CRCs of {compared} in the login differ from the server's",
+                    self.differing.len()
+                ),
                 rebuild,
             ),
         };
         let line = |(archive, client, server): &(u8, u32, u32)| {
             format!("archive {archive}: the client has {client}, the master index lists {server}")
         };
-        let evidence = self.differing.iter().take(MAX_ARCHIVES_SHOWN).map(line).collect();
-        Some(Finding { evidence, ..Finding::new(severity, Code::CacheCrcs, message).next(step) })
+        let evidence = self
+            .differing
+            .iter()
+            .take(MAX_ARCHIVES_SHOWN)
+            .map(line)
+            .collect();
+        Some(Finding {
+            evidence,
+            ..Finding::new(severity, Code::CacheCrcs, message).next(step)
+        })
     }
 }
 
 pub fn refusal(code: u8, text: &str, crcs: &CacheCrcs, revision: Option<u32>) -> Finding {
-    let mut finding =
-        Finding::error(Code::LoginRefused, format!("the server refused the login with code {code}: {text}"));
+    let mut finding = Finding::error(
+        Code::LoginRefused,
+        format!("the server refused the login with code {code}: {text}"),
+    );
     if code == OUT_OF_DATE {
-        finding.evidence.extend(revision.map(|revision| format!("the client says revision {revision}")));
-        finding.evidence.push(match (crcs.compared, crcs.differing.len()) {
-            (0, _) => "the cache CRCs could not be compared with a master index".into(),
-            (all, 0) => format!("all {all} cache CRCs match the master index, which points to the revision"),
-            (all, some) => format!("{some} of {all} cache CRCs differ from the master index"),
-        });
+        finding
+            .evidence
+            .extend(revision.map(|revision| format!("the client says revision {revision}")));
+        finding
+            .evidence
+            .push(match (crcs.compared, crcs.differing.len()) {
+                (0, _) => "the cache CRCs could not be compared with a master index".into(),
+                (all, 0) => format!(
+                    "all {all} cache CRCs match the master index, which points to the revision"
+                ),
+                (all, some) => format!("{some} of {all} cache CRCs differ from the master index"),
+            });
     }
     finding.next(match code {
         3 => "If the password is right, check that the server reads the RSA block's fields in the client's order.",

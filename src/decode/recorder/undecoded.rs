@@ -28,11 +28,21 @@ impl Run {
 }
 
 impl Recorder<'_> {
-    pub(super) fn undecoded(&mut self, time_us: u64, from: Side, offset: u64, bytes: &[u8], keep: bool) {
+    pub(super) fn undecoded(
+        &mut self,
+        time_us: u64,
+        from: Side,
+        offset: u64,
+        bytes: &[u8],
+        keep: bool,
+    ) {
         let withheld = keep && from == Side::Client && self.withholds();
         let keep = keep && !withheld;
         let run = &self.conn.undecoded[from];
-        if run.offset + run.length != offset || run.bytes.is_empty() == keep || run.withheld != withheld {
+        if run.offset + run.length != offset
+            || run.bytes.is_empty() == keep
+            || run.withheld != withheld
+        {
             self.flush_undecoded(time_us, from, true);
             self.conn.undecoded[from].offset = offset;
             self.conn.undecoded[from].withheld = withheld;
@@ -50,7 +60,13 @@ impl Recorder<'_> {
     /// Unless it is the `last` time, what could be the start of the password waits for its end.
     pub(super) fn flush_undecoded(&mut self, time_us: u64, from: Side, last: bool) {
         let run = &mut self.conn.undecoded[from];
-        let held = if last { 0 } else { self.shared.players[self.conn.player].passwords.begun_in(&run.bytes) };
+        let held = if last {
+            0
+        } else {
+            self.shared.players[self.conn.player]
+                .passwords
+                .begun_in(&run.bytes)
+        };
         run.stale = true;
         let length = run.length - held as u64;
         if length > 0 {
@@ -60,9 +76,18 @@ impl Recorder<'_> {
 
     fn write_undecoded(&mut self, time_us: u64, from: Side, length: u64) {
         let run = &mut self.conn.undecoded[from];
-        self.shared.players[self.conn.player].passwords.blank(&mut run.bytes);
-        let payload = (!run.bytes.is_empty()).then(|| Hex(run.bytes.drain(..length as usize).collect()));
-        let record = Undecoded { from, offset: run.offset, length, payload, withheld: run.withheld };
+        self.shared.players[self.conn.player]
+            .passwords
+            .blank(&mut run.bytes);
+        let payload =
+            (!run.bytes.is_empty()).then(|| Hex(run.bytes.drain(..length as usize).collect()));
+        let record = Undecoded {
+            from,
+            offset: run.offset,
+            length,
+            payload,
+            withheld: run.withheld,
+        };
         (run.offset, run.length) = (run.offset + length, run.length - length);
         let withheld = record.withheld;
         self.push(time_us, Body::Bytes(record));

@@ -33,16 +33,34 @@ impl Recorder<'_> {
     /// Runs after the packet's layout, whose slots hold `id` and `value`.
     #[inline]
     pub(super) fn set_variables(&mut self, frame: &PacketFrame, findings: &mut Vec<Finding>) {
-        let (scratch, varbits, undo) = (&mut self.shared.scratch, &self.shared.varbits, &mut self.conn.undo);
-        let (variables, before) = (&mut self.shared.players[self.conn.player].variables, undo.old.len());
+        let (scratch, varbits, undo) = (
+            &mut self.shared.scratch,
+            &self.shared.varbits,
+            &mut self.conn.undo,
+        );
+        let (variables, before) = (
+            &mut self.shared.players[self.conn.player].variables,
+            undo.old.len(),
+        );
         scratch.altered.clear();
         match (frame.def.sets, frame.def.variable) {
-            (Some(Sets::Reset), _) => variables.reset(varbits, &frame.protocol.reset_keeps, &mut scratch.altered),
+            (Some(Sets::Reset), _) => {
+                variables.reset(varbits, &frame.protocol.reset_keeps, &mut scratch.altered)
+            }
             (Some(Sets::VarcString), Some((id, value))) => {
-                let (id, new) = (scratch.slots[id] as u32, text::decode(scratch.slots.text(value)));
+                let (id, new) = (
+                    scratch.slots[id] as u32,
+                    text::decode(scratch.slots.text(value)),
+                );
                 let old = variables.set_varc_string(id, new.to_string());
                 if old != new {
-                    push_change::<str>(&mut scratch.changes, VarKind::VarcString, id, [&old, &new], None);
+                    push_change::<str>(
+                        &mut scratch.changes,
+                        VarKind::VarcString,
+                        id,
+                        [&old, &new],
+                        None,
+                    );
                     undo.old.push_back(Old::Text(id, old.into()));
                 }
             }
@@ -55,7 +73,9 @@ impl Recorder<'_> {
                 let (id, value) = (scratch.slots[id] as u32, scratch.slots[value]);
                 let value = frame.def.value_width.stored(value);
                 variables.set(varbits, kind, id, value, &mut scratch.altered);
-                if is_out_of_range(varbits, kind, id, value) && self.conn.said.insert((range_code(kind), id.into())) {
+                if is_out_of_range(varbits, kind, id, value)
+                    && self.conn.said.insert((range_code(kind), id.into()))
+                {
                     findings.extend(out_of_range(varbits, kind, id, value));
                 }
             }
@@ -64,16 +84,26 @@ impl Recorder<'_> {
         for change in &scratch.altered {
             // Readers derive varbits afresh, so those may go where a line would get too long.
             if !change.derived || scratch.changes.len() < AMPLE_CHANGE_BYTES {
-                let name = varbits.name(change.kind, change.id).filter(|_| scratch.changes.len() < AMPLE_CHANGE_BYTES);
-                push_change(&mut scratch.changes, change.kind, change.id, [&change.old, &change.new], name);
+                let name = varbits
+                    .name(change.kind, change.id)
+                    .filter(|_| scratch.changes.len() < AMPLE_CHANGE_BYTES);
+                push_change(
+                    &mut scratch.changes,
+                    change.kind,
+                    change.id,
+                    [&change.old, &change.new],
+                    name,
+                );
             }
             // The varbits that follow from a varp come back with it.
             if !change.derived {
-                undo.old.push_back(Old::Number(change.kind, change.id, change.old));
+                undo.old
+                    .push_back(Old::Number(change.kind, change.id, change.old));
             }
         }
         if undo.old.len() > before {
-            undo.packets.push_back((frame.from, frame.wire.start, undo.old.len() - before));
+            undo.packets
+                .push_back((frame.from, frame.wire.start, undo.old.len() - before));
         }
         if undo.packets.len() > UNDO_PACKETS
             && let Some((.., count)) = undo.packets.pop_front()
@@ -81,8 +111,10 @@ impl Recorder<'_> {
             (0..count).for_each(|_| drop(undo.old.pop_front()));
         }
         if varbits.is_empty() && !std::mem::replace(&mut self.shared.missed_varbits, true) {
-            let finding =
-                Finding::info(Code::NoVarbits, "no varbit definitions are known, so changes show as varps only");
+            let finding = Finding::info(
+                Code::NoVarbits,
+                "no varbit definitions are known, so changes show as varps only",
+            );
             findings.push(finding.next(
                 "Pass the server's cache with --cache, or delete the client's cache so that they pass over JS5. Those of an earlier run are used only if the CRCs still match.",
             ));
@@ -90,20 +122,32 @@ impl Recorder<'_> {
     }
 
     pub(super) fn retract(&mut self, time_us: u64, retract: Retract) {
-        let (undo, variables) = (&mut self.conn.undo, &mut self.shared.players[self.conn.player].variables);
-        while let Some((.., count)) =
-            undo.packets.pop_back_if(|&mut (from, offset, _)| from == retract.from && offset >= retract.offset)
+        let (undo, variables) = (
+            &mut self.conn.undo,
+            &mut self.shared.players[self.conn.player].variables,
+        );
+        while let Some((.., count)) = undo
+            .packets
+            .pop_back_if(|&mut (from, offset, _)| from == retract.from && offset >= retract.offset)
         {
             for old in undo.old.drain(undo.old.len() - count..).rev() {
                 match old {
-                    Old::Number(kind, id, value) => drop(variables.store(&self.shared.varbits, kind, id, value)),
+                    Old::Number(kind, id, value) => {
+                        drop(variables.store(&self.shared.varbits, kind, id, value))
+                    }
                     Old::Text(id, text) => drop(variables.set_varc_string(id, text.into())),
                 }
             }
         }
-        if let Some(correction) = retract.correction.filter(|it| matches!(it.fault, Fault::Longer(_))) {
+        if let Some(correction) = retract
+            .correction
+            .filter(|it| matches!(it.fault, Fault::Longer(_)))
+        {
             // Its desync says more than a second finding about its layout would.
-            self.is_news(Code::LayoutMismatch, u64::from(correction.opcode) << 1 | retract.from as u64);
+            self.is_news(
+                Code::LayoutMismatch,
+                u64::from(correction.opcode) << 1 | retract.from as u64,
+            );
         }
         self.push(time_us, Body::Retract(retract));
     }
@@ -112,8 +156,13 @@ impl Recorder<'_> {
 #[inline]
 fn is_out_of_range(varbits: &Varbits, kind: VarKind, id: u32, value: i64) -> bool {
     match kind {
-        VarKind::Varp => varbits.definitions().varp_count.is_some_and(|count| id >= count),
-        VarKind::Varbit => varbits.get(id).is_some_and(|varbit| !Varbits::fits(varbit, value)),
+        VarKind::Varp => varbits
+            .definitions()
+            .varp_count
+            .is_some_and(|count| id >= count),
+        VarKind::Varbit => varbits
+            .get(id)
+            .is_some_and(|varbit| !Varbits::fits(varbit, value)),
         _ => false,
     }
 }
@@ -121,19 +170,30 @@ fn is_out_of_range(varbits: &Varbits, kind: VarKind, id: u32, value: i64) -> boo
 #[cold]
 fn out_of_range(varbits: &Varbits, kind: VarKind, id: u32, value: i64) -> Option<Finding> {
     if kind == VarKind::Varp {
-        let message = format!("varp {id} was set, but the cache has only {} varps", varbits.definitions().varp_count?);
-        let finding =
-            Finding::warning(Code::VarpOutOfRange, message).because("the client sizes its array of varps by the cache");
-        return Some(finding.next("Check the id and its byte order, or add the varp to the cache."));
+        let message = format!(
+            "varp {id} was set, but the cache has only {} varps",
+            varbits.definitions().varp_count?
+        );
+        let finding = Finding::warning(Code::VarpOutOfRange, message)
+            .because("the client sizes its array of varps by the cache");
+        return Some(
+            finding.next("Check the id and its byte order, or add the varp to the cache."),
+        );
     }
     let Varbit { varp, lsb, msb, .. } = *varbits.get(id)?;
-    let message =
-        format!("varbit {id} was sent {value}, which does not fit its {} bits, so the client stores 0", msb - lsb + 1);
-    let finding =
-        Finding::warning(Code::VarbitTooWide, message).because(format!("it is bits {lsb} to {msb} of varp {varp}"));
+    let message = format!(
+        "varbit {id} was sent {value}, which does not fit its {} bits, so the client stores 0",
+        msb - lsb + 1
+    );
+    let finding = Finding::warning(Code::VarbitTooWide, message)
+        .because(format!("it is bits {lsb} to {msb} of varp {varp}"));
     Some(finding.next("Check the varbit's id, or keep its value in range."))
 }
 
 fn range_code(kind: VarKind) -> Code {
-    if kind == VarKind::Varbit { Code::VarbitTooWide } else { Code::VarpOutOfRange }
+    if kind == VarKind::Varbit {
+        Code::VarbitTooWide
+    } else {
+        Code::VarpOutOfRange
+    }
 }

@@ -54,12 +54,21 @@ impl Game {
                 .map(|(side, at)| Stream::new(protocol.clone(), side, seed, at)),
         );
         let switch = protocol.login.isaac;
-        let known = start.isaac.or((switch != Switch::Auto).then_some(switch == Switch::On));
-        let arrivals = Side::BOTH.map(|side| (side, io.inboxes[side].end(), io.time_us)).into();
+        let known = start
+            .isaac
+            .or((switch != Switch::Auto).then_some(switch == Switch::On));
+        let arrivals = Side::BOTH
+            .map(|side| (side, io.inboxes[side].end(), io.time_us))
+            .into();
         let mut game = Box::new(Self {
             protocol,
             streams,
-            undecided: Some(Undecided { start, started_us: io.time_us, first, arrivals }),
+            undecided: Some(Undecided {
+                start,
+                started_us: io.time_us,
+                first,
+                arrivals,
+            }),
         });
         if let Some(isaac) = known {
             game.decide(isaac, io);
@@ -69,10 +78,16 @@ impl Game {
 
     pub fn advance(&mut self, from: Side, io: &mut Io<impl Sink>) {
         let end = io.inboxes[from].end();
-        let Some(undecided) = &mut self.undecided else { return self.frame_to(from, end, io) };
+        let Some(undecided) = &mut self.undecided else {
+            return self.frame_to(from, end, io);
+        };
         undecided.arrivals.push((from, end, io.time_us));
         self.consider(
-            if io.inboxes[from].unread().len() > MAX_UNDECIDED { Urgency::Final } else { Urgency::Arriving },
+            if io.inboxes[from].unread().len() > MAX_UNDECIDED {
+                Urgency::Final
+            } else {
+                Urgency::Arriving
+            },
             io,
         );
     }
@@ -88,7 +103,11 @@ impl Game {
 
     fn weigh(&mut self, from: Side, inbox: &Inbox, isaac: bool) -> cipher::Evidence {
         let (stream, mut off) = (&mut self.streams[from], Keystream::off());
-        let first = self.undecided.as_ref().and_then(|undecided| undecided.first).filter(|_| from == Side::Server);
+        let first = self
+            .undecided
+            .as_ref()
+            .and_then(|undecided| undecided.first)
+            .filter(|_| from == Side::Server);
         cipher::weigh(
             &self.protocol.tables[from],
             if isaac { &mut stream.keys } else { &mut off },
@@ -100,8 +119,8 @@ impl Game {
 
     fn consider(&mut self, urgency: Urgency, io: &mut Io<impl Sink>) {
         if self.undecided.is_some() {
-            let [on, off] =
-                [true, false].map(|isaac| Side::BOTH.map(|side| self.weigh(side, &io.inboxes[side], isaac)));
+            let [on, off] = [true, false]
+                .map(|isaac| Side::BOTH.map(|side| self.weigh(side, &io.inboxes[side], isaac)));
             if let Some(isaac) = cipher::verdict(on, off, urgency) {
                 self.decide(isaac, io);
             }
@@ -109,12 +128,29 @@ impl Game {
     }
 
     fn decide(&mut self, isaac: bool, io: &mut Io<impl Sink>) {
-        let Some(Undecided { start, started_us, arrivals, .. }) = self.undecided.take() else { return };
+        let Some(Undecided {
+            start,
+            started_us,
+            arrivals,
+            ..
+        }) = self.undecided.take()
+        else {
+            return;
+        };
         if !isaac {
-            self.streams.0.iter_mut().for_each(|stream| stream.keys = Keystream::off());
+            self.streams
+                .0
+                .iter_mut()
+                .for_each(|stream| stream.keys = Keystream::off());
         }
         let now = io.time_us;
-        io.sink.frame(started_us, Frame::GameStart(GameStart { isaac: Some(isaac), ..start }));
+        io.sink.frame(
+            started_us,
+            Frame::GameStart(GameStart {
+                isaac: Some(isaac),
+                ..start
+            }),
+        );
         for (from, end, time_us) in arrivals {
             io.time_us = time_us;
             self.judge_overdue(io);
@@ -125,24 +161,45 @@ impl Game {
 
     /// With nothing to weigh, there is no hurry.
     pub fn is_waiting(&self) -> bool {
-        let pending =
-            |undecided: &Undecided| undecided.arrivals.iter().any(|&(side, end, _)| end > self.streams[side].at.offset);
-        self.undecided.as_ref().is_some_and(pending) || self.streams.0.iter().any(Stream::is_waiting)
+        let pending = |undecided: &Undecided| {
+            undecided
+                .arrivals
+                .iter()
+                .any(|&(side, end, _)| end > self.streams[side].at.offset)
+        };
+        self.undecided.as_ref().is_some_and(pending)
+            || self.streams.0.iter().any(Stream::is_waiting)
     }
 
     pub fn is_searching(&self) -> bool {
-        self.streams.0.iter().any(|stream| stream.is_blocked() || stream.awaits_verdict())
+        self.streams
+            .0
+            .iter()
+            .any(|stream| stream.is_blocked() || stream.awaits_verdict())
     }
 
-    pub fn take_verdict(&mut self, ticket: Ticket, verdict: Option<Verdict>, io: &mut Io<impl Sink>) {
+    pub fn take_verdict(
+        &mut self,
+        ticket: Ticket,
+        verdict: Option<Verdict>,
+        io: &mut Io<impl Sink>,
+    ) {
         self.streams[ticket.from].peer_is_decoded = false;
         self.streams[ticket.from].take_verdict(&self.protocol, ticket, verdict, io);
     }
 
     pub fn tick(&mut self, io: &mut Io<impl Sink>) {
-        self.streams.0.iter_mut().for_each(|stream| stream.tick(&self.protocol, io));
-        let Some(undecided) = self.undecided.as_ref().filter(|_| self.is_waiting()) else { return };
-        let last_us = undecided.arrivals.last().map_or(0, |&(.., time_us)| time_us);
+        self.streams
+            .0
+            .iter_mut()
+            .for_each(|stream| stream.tick(&self.protocol, io));
+        let Some(undecided) = self.undecided.as_ref().filter(|_| self.is_waiting()) else {
+            return;
+        };
+        let last_us = undecided
+            .arrivals
+            .last()
+            .map_or(0, |&(.., time_us)| time_us);
         if io.time_us >= undecided.started_us + PATIENCE_US {
             self.consider(Urgency::Final, io);
         } else if io.time_us >= last_us + PAUSE_US {
@@ -168,8 +225,12 @@ impl Game {
 
     pub fn unfinished(&mut self, inbox: &Inbox) -> Option<(u64, Unfinished)> {
         let role = match self.undecided {
-            Some(_) => [true, false].into_iter().find_map(|isaac| self.weigh(Side::Server, inbox, isaac).rewritable),
-            None => self.streams[Side::Server].begun(&self.protocol, inbox).and_then(|def| def.role),
+            Some(_) => [true, false]
+                .into_iter()
+                .find_map(|isaac| self.weigh(Side::Server, inbox, isaac).rewritable),
+            None => self.streams[Side::Server]
+                .begun(&self.protocol, inbox)
+                .and_then(|def| def.role),
         };
         role.map(|role| (inbox.read_to(), Unfinished::Packet(role)))
     }

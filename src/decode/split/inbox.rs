@@ -13,7 +13,11 @@ const SPARE_CAPACITY: usize = 4096;
 
 impl Inbox {
     pub fn starting_at(offset: u64) -> Self {
-        Self { bytes: Vec::new(), first: offset, read_to: offset }
+        Self {
+            bytes: Vec::new(),
+            first: offset,
+            read_to: offset,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {

@@ -20,7 +20,9 @@ const MAX_EARLY_BYTES: usize = 1 << 20;
 /// Whether a login starts with this byte, in the user's revision or else in any built-in one.
 pub fn is_opcode(settings: &Settings, byte: u8) -> bool {
     let given = settings.protocol.as_ref();
-    given.map_or(STOCK_OPCODES.contains(&byte), |protocol| protocol.login.requests.contains_key(&byte))
+    given.map_or(STOCK_OPCODES.contains(&byte), |protocol| {
+        protocol.login.requests.contains_key(&byte)
+    })
 }
 
 #[derive(Default)]
@@ -57,25 +59,40 @@ const GIVE_UP: Step = Some(Err(Phase::Opaque { keep: false }));
 impl LoginFlow {
     pub fn after_service_byte(io: &mut Io<impl Sink>) -> Self {
         io.inboxes[Side::Client].consume(1);
-        Self { owes_greeting: true, ..Self::default() }
+        Self {
+            owes_greeting: true,
+            ..Self::default()
+        }
     }
 
     pub fn advance(&mut self, io: &mut Io<impl Sink>) -> Option<Phase> {
         loop {
-            let turned_away =
-                self.owes_greeting && io.inboxes[Side::Server].unread().first().is_some_and(|&code| code != 0);
+            let turned_away = self.owes_greeting
+                && io.inboxes[Side::Server]
+                    .unread()
+                    .first()
+                    .is_some_and(|&code| code != 0);
             let step = match self.turn {
                 Turn::Login if turned_away => refusal(io),
                 Turn::Login => self.login(io),
                 Turn::Response if self.owes_greeting && !turned_away => self.greeting(io),
                 Turn::Response => self.response(io),
                 Turn::ProofOfWork => {
-                    let length = Size::VarShort.length(io.inboxes[Side::Client].unread().get(1..).unwrap_or_default());
+                    let length = Size::VarShort.length(
+                        io.inboxes[Side::Client]
+                            .unread()
+                            .get(1..)
+                            .unwrap_or_default(),
+                    );
                     length.and_then(|length| self.client_reply(3 + length, 0, io))
                 }
                 Turn::AdvertSeen => self.client_reply(1, 1, io),
             };
-            let flooded = io.inboxes.0.iter().any(|inbox| inbox.unread().len() > MAX_EARLY_BYTES);
+            let flooded = io
+                .inboxes
+                .0
+                .iter()
+                .any(|inbox| inbox.unread().len() > MAX_EARLY_BYTES);
             if let Err(next) = step.or(if flooded { GIVE_UP } else { None })? {
                 return Some(next);
             }
@@ -91,27 +108,66 @@ impl LoginFlow {
         }
         let length = reader.u16().ok()?.into();
         let mut front = reader.clone();
-        let revision = if opcode == SHORT_REVISION { front.u16().map(u32::from) } else { front.u32() }.ok()?;
+        let revision = if opcode == SHORT_REVISION {
+            front.u16().map(u32::from)
+        } else {
+            front.u32()
+        }
+        .ok()?;
         if revision > MAX_REVISION && given.is_none() {
-            return unparsed("it does not start with a two-byte length and a revision".into(), io);
+            return unparsed(
+                "it does not start with a two-byte length and a revision".into(),
+                io,
+            );
         }
         let body = reader.bytes(length).ok()?.to_vec();
-        let stated = given.and_then(|given| given.login.requests[&opcode].header.decode(&body).int("revision"));
+        let stated = given.and_then(|given| {
+            given.login.requests[&opcode]
+                .header
+                .decode(&body)
+                .int("revision")
+        });
         let revision = stated.map_or(revision, |stated| stated as u32);
-        let Some((protocol, known)) = io.protocol_for(revision) else { return GIVE_UP };
+        let Some((protocol, known)) = io.protocol_for(revision) else {
+            return GIVE_UP;
+        };
         let Some(request) = protocol.login.requests.get(&opcode) else {
-            return unparsed(format!("revision {} has no login with the opcode {opcode}", protocol.name), io);
+            return unparsed(
+                format!(
+                    "revision {} has no login with the opcode {opcode}",
+                    protocol.name
+                ),
+                io,
+            );
         };
         let opened = login_block::open(&protocol, request, &body, &io.settings.keys);
         let start = io.inboxes[Side::Client].read_to();
-        let (wire, outcome) = (start..start + 3 + length as u64, opened.as_ref().map_err(|&why| why));
-        io.emit(Frame::Login(LoginFrame { protocol: &protocol, revision, opcode, opened: outcome, wire }));
+        let (wire, outcome) = (
+            start..start + 3 + length as u64,
+            opened.as_ref().map_err(|&why| why),
+        );
+        io.emit(Frame::Login(LoginFrame {
+            protocol: &protocol,
+            revision,
+            opcode,
+            opened: outcome,
+            wire,
+        }));
         io.inboxes[Side::Client].consume(3 + length);
         if !request.kind.is_game() {
             return GIVE_UP;
         }
         let (kind, seed) = (request.kind, opened.ok().map(|login| login.seed));
-        if self.attempt.replace(Attempt { protocol, known, kind, seed }).is_some() {
+        if self
+            .attempt
+            .replace(Attempt {
+                protocol,
+                known,
+                kind,
+                seed,
+            })
+            .is_some()
+        {
             io.give_up(Side::Server, false);
         }
         (self.turn, self.spent) = (Turn::Response, BySide::default());
@@ -154,23 +210,43 @@ impl LoginFlow {
     }
 
     fn start_game(&self, attempt: &Attempt, then: Then, io: &mut Io<impl Sink>) -> Phase {
-        let Some(seed) = attempt.seed else { return Phase::Opaque { keep: false } };
-        let [client, server] =
-            Side::BOTH.map(|side| StreamStart { offset: io.inboxes[side].read_to(), spent: self.spent[side] });
-        let start = GameStart { isaac: None, client, server };
+        let Some(seed) = attempt.seed else {
+            return Phase::Opaque { keep: false };
+        };
+        let [client, server] = Side::BOTH.map(|side| StreamStart {
+            offset: io.inboxes[side].read_to(),
+            spent: self.spent[side],
+        });
+        let start = GameStart {
+            isaac: None,
+            client,
+            server,
+        };
         if !attempt.known {
             io.emit(Frame::GameStart(start));
             return Phase::Opaque { keep: true };
         }
-        let first = (attempt.kind == LoginKind::World && then == Then::Game).then_some(Role::Rebuild);
-        Phase::Game(Game::start(attempt.protocol.clone(), seed, start, first, io))
+        let first =
+            (attempt.kind == LoginKind::World && then == Then::Game).then_some(Role::Rebuild);
+        Phase::Game(Game::start(
+            attempt.protocol.clone(),
+            seed,
+            start,
+            first,
+            io,
+        ))
     }
 
     pub fn unfinished(&self, from: Side, inbox: &Inbox) -> Option<(u64, Unfinished)> {
-        let in_lobby = self.attempt.as_ref().is_some_and(|attempt| attempt.kind == LoginKind::Lobby);
+        let in_lobby = self
+            .attempt
+            .as_ref()
+            .is_some_and(|attempt| attempt.kind == LoginKind::Lobby);
         let kind = match (from, self.turn) {
             (Side::Client, Turn::Login) => Unfinished::Login,
-            (Side::Server, Turn::Response) if in_lobby && !self.owes_greeting => Unfinished::LobbyDetails,
+            (Side::Server, Turn::Response) if in_lobby && !self.owes_greeting => {
+                Unfinished::LobbyDetails
+            }
             _ => return None,
         };
         (!inbox.unread().is_empty()).then(|| (inbox.read_to(), kind))
@@ -178,16 +254,26 @@ impl LoginFlow {
 }
 
 /// What follows it, and the ISAAC values that it used.
-fn read_response(protocol: &Protocol, kind: LoginKind, io: &mut Io<impl Sink>) -> Option<(Then, u64)> {
+fn read_response(
+    protocol: &Protocol,
+    kind: LoginKind,
+    io: &mut Io<impl Sink>,
+) -> Option<(Then, u64)> {
     let inbox = &mut io.inboxes[Side::Server];
     let (&code, rest) = inbox.unread().split_first()?;
-    let def = protocol.login.responses.get(&code).map(|def| (def, def.layout(kind)));
+    let def = protocol
+        .login
+        .responses
+        .get(&code)
+        .map(|def| (def, def.layout(kind)));
     let (mut body, mut length, mut spent) = (Vec::new(), 1, 0);
     if let Some((def, layout)) = def {
         let stated = def.size.length(rest)?.saturating_sub(def.overstates);
         body = rest[def.size.prefix_length()..].get(..stated)?.to_vec();
         length += def.size.prefix_length() + stated;
-        let masked = body.get_mut(def.masked_from.unwrap_or(usize::MAX)..).unwrap_or_default();
+        let masked = body
+            .get_mut(def.masked_from.unwrap_or(usize::MAX)..)
+            .unwrap_or_default();
         masked.fill(0);
         spent = masked.len() as u64;
         if let Some(slot) = layout.slot("_isaac_spent") {
@@ -198,18 +284,33 @@ fn read_response(protocol: &Protocol, kind: LoginKind, io: &mut Io<impl Sink>) -
     }
     let wire = inbox.read_to()..inbox.read_to() + length as u64;
     inbox.consume(length);
-    io.emit(Frame::Response { code, def, body: &body, wire });
+    io.emit(Frame::Response {
+        code,
+        def,
+        body: &body,
+        wire,
+    });
     Some((def.map_or(Then::Close, |(def, _)| def.then), spent))
 }
 
 /// The server answered the 14 itself with a code, so no revision was ever named. The common codes are the same in all.
 fn refusal(io: &mut Io<impl Sink>) -> Step {
-    let Some(protocol) = io.settings.protocol.clone().or_else(|| Protocol::nearest(1).ok()) else { return GIVE_UP };
+    let Some(protocol) = io
+        .settings
+        .protocol
+        .clone()
+        .or_else(|| Protocol::nearest(1).ok())
+    else {
+        return GIVE_UP;
+    };
     read_response(&protocol, LoginKind::World, io).and(GIVE_UP)
 }
 
 fn unparsed(why: String, io: &mut Io<impl Sink>) -> Step {
-    let finding = Finding::error(Code::LoginUnparsed, format!("the login was relayed but could not be read: {why}"));
+    let finding = Finding::error(
+        Code::LoginUnparsed,
+        format!("the login was relayed but could not be read: {why}"),
+    );
     io.report(
         finding.next(
             "Describe this client's login under [login.requests] in a revision file, and pass it with --protocol.",

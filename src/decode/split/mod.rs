@@ -71,7 +71,15 @@ impl<S: Sink> Io<'_, S> {
         let inbox = &mut self.inboxes[from];
         let (offset, bytes) = (inbox.read_to(), inbox.unread());
         if !bytes.is_empty() {
-            self.sink.frame(self.time_us, Frame::Undecoded { from, offset, bytes, keep });
+            self.sink.frame(
+                self.time_us,
+                Frame::Undecoded {
+                    from,
+                    offset,
+                    bytes,
+                    keep,
+                },
+            );
         }
         inbox.skip(0);
     }
@@ -87,16 +95,21 @@ impl<S: Sink> Io<'_, S> {
                 let step = format!(
                     "If only the number was changed, add `revision = {revision}` to your revision file. Otherwise leave --protocol out."
                 );
-                let effect =
-                    "until the two agree, packets count as not understood, since an opcode may mean another one";
-                self.report(Finding::warning(Code::RevisionMismatch, message).because(effect).next(step));
+                let effect = "until the two agree, packets count as not understood, since an opcode may mean another one";
+                self.report(
+                    Finding::warning(Code::RevisionMismatch, message)
+                        .because(effect)
+                        .next(step),
+                );
             }
             return Some((given, true));
         }
         let nearest = Protocol::nearest(revision).ok()?;
         let known = nearest.revision == revision;
         if !known {
-            let message = format!("revision {revision} is not built in, so its traffic is relayed but not decoded");
+            let message = format!(
+                "revision {revision} is not built in, so its traffic is relayed but not decoded"
+            );
             self.report(Finding::error(Code::UnknownRevision, message).next(format!(
                 "Pass --protocol CLIENT.jar, or make a file with `runetap protocol from-client` or `from-rsprot`. If only the \
                  number was changed, a file of two lines will do: extends = \"{}\" and revision = {revision}.",
@@ -109,7 +122,11 @@ impl<S: Sink> Io<'_, S> {
 
 impl Splitter {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, inboxes: BySide::default(), phase: Phase::Opening { late: false } }
+        Self {
+            settings,
+            inboxes: BySide::default(),
+            phase: Phase::Opening { late: false },
+        }
     }
 
     /// All the bytes that this side has sent.
@@ -118,14 +135,24 @@ impl Splitter {
     }
 
     fn parts<'a, S>(&'a mut self, time_us: u64, sink: &'a mut S) -> (&'a mut Phase, Io<'a, S>) {
-        (&mut self.phase, Io { settings: &self.settings, inboxes: &mut self.inboxes, sink, time_us })
+        (
+            &mut self.phase,
+            Io {
+                settings: &self.settings,
+                inboxes: &mut self.inboxes,
+                sink,
+                time_us,
+            },
+        )
     }
 
     pub fn feed(&mut self, time_us: u64, from: Side, bytes: &[u8], sink: &mut impl Sink) {
         let (phase, mut io) = self.parts(time_us, sink);
         match phase {
             // A download is read where it lies, since copying it would cost more than its CRCs.
-            Phase::Js5(js5) if from == Side::Server && js5.is_downloading() => return js5.download(bytes, &mut io),
+            Phase::Js5(js5) if from == Side::Server && js5.is_downloading() => {
+                return js5.download(bytes, &mut io);
+            }
             _ => io.inboxes[from].push(bytes),
         }
         while let Some(next) = match phase {
@@ -133,7 +160,11 @@ impl Splitter {
             Phase::Js5(js5) => js5.advance(&mut io),
             Phase::Login(login) => login.advance(&mut io),
             Phase::Game(game) => return game.advance(from, &mut io),
-            Phase::Opaque { keep } => return Side::BOTH.into_iter().for_each(|side| io.give_up(side, *keep)),
+            Phase::Opaque { keep } => {
+                return Side::BOTH
+                    .into_iter()
+                    .for_each(|side| io.give_up(side, *keep));
+            }
         } {
             *phase = next;
         }
@@ -153,7 +184,9 @@ impl Splitter {
         if let Phase::Game(game) = phase {
             game.stop(from, &mut io);
         } else {
-            Side::BOTH.into_iter().for_each(|side| io.give_up(side, false));
+            Side::BOTH
+                .into_iter()
+                .for_each(|side| io.give_up(side, false));
             *phase = Phase::Opaque { keep: false };
         }
         io.inboxes[from].skip(length);
@@ -162,7 +195,10 @@ impl Splitter {
     /// `last` says that the other side has closed already.
     pub fn close(&mut self, time_us: u64, from: Side, last: bool, sink: &mut impl Sink) {
         let (phase, mut io) = self.parts(time_us, sink);
-        for side in [from.other(), from].into_iter().filter(|&side| side == from || last) {
+        for side in [from.other(), from]
+            .into_iter()
+            .filter(|&side| side == from || last)
+        {
             match phase {
                 Phase::Game(game) => game.close(side, &mut io),
                 _ if last => io.give_up(side, false),
@@ -185,7 +221,13 @@ impl Splitter {
     }
 
     /// Takes the outcome of a [`Frame::Search`]. `None` if it was not run.
-    pub fn take_verdict(&mut self, time_us: u64, ticket: Ticket, verdict: Option<Verdict>, sink: &mut impl Sink) {
+    pub fn take_verdict(
+        &mut self,
+        time_us: u64,
+        ticket: Ticket,
+        verdict: Option<Verdict>,
+        sink: &mut impl Sink,
+    ) {
         if let (Phase::Game(game), mut io) = self.parts(time_us, sink) {
             game.take_verdict(ticket, verdict, &mut io);
         }
@@ -209,7 +251,11 @@ impl Splitter {
 
     /// The server's last game packets, the latest first.
     pub fn last_sent(&self) -> Vec<Seen> {
-        if let Phase::Game(game) = &self.phase { game.last_sent().copied().collect() } else { Vec::new() }
+        if let Phase::Game(game) = &self.phase {
+            game.last_sent().copied().collect()
+        } else {
+            Vec::new()
+        }
     }
 
     /// Whether packets that have arrived are waiting for the outcome of a search.
@@ -242,7 +288,8 @@ impl Splitter {
         start: GameStart,
         sink: &mut impl Sink,
     ) {
-        self.inboxes = BySide([start.client, start.server].map(|start| Inbox::starting_at(start.offset)));
+        self.inboxes =
+            BySide([start.client, start.server].map(|start| Inbox::starting_at(start.offset)));
         let (phase, mut io) = self.parts(time_us, sink);
         *phase = Phase::Game(Game::start(protocol, seed, start, None, &mut io));
     }
@@ -260,10 +307,17 @@ fn open(late: bool, io: &mut Io<impl Sink>) -> Option<Phase> {
         Some(GAME_SERVICE) => return Some(Phase::Login(LoginFlow::after_service_byte(io))),
         Some(JS5_SERVICE) => return Some(Phase::Js5(Js5::default())),
         _ if late => {
-            let message = "the recording starts after this connection did, so its login and keys are missing";
-            (Finding::warning(Code::JoinedLate, message).next("Start recording before the client connects."), false)
+            let message =
+                "the recording starts after this connection did, so its login and keys are missing";
+            (
+                Finding::warning(Code::JoinedLate, message)
+                    .next("Start recording before the client connects."),
+                false,
+            )
         }
-        Some(byte) if login::is_opcode(io.settings, byte) => return Some(Phase::Login(LoginFlow::default())),
+        Some(byte) if login::is_opcode(io.settings, byte) => {
+            return Some(Phase::Login(LoginFlow::default()));
+        }
         Some(byte) => {
             let message = format!(
                 "the client opened with the byte {byte}, not 14 (login) or 15 (JS5), so its bytes are only relayed"

@@ -46,7 +46,9 @@ impl Expr {
             Self::BytesLeft => input?.remaining().len() as i64,
             Self::BitsLeft => input?.bits_left() as i64,
             Self::Peek(count) => input?.clone().bits(*count).map_or(-1, i64::from),
-            Self::Binary(operator, sides) => operator(sides.0.eval(slots, input)?, sides.1.eval(slots, input)?),
+            Self::Binary(operator, sides) => {
+                operator(sides.0.eval(slots, input)?, sides.1.eval(slots, input)?)
+            }
         })
     }
 }

@@ -44,18 +44,30 @@ fn list<'a>(items: &'a [Item], outer_path: &[&'a str], outer: Marks, found: &mut
             }
             Item::Derived { name, marks, .. } if !name.starts_with('_') => {
                 let path = [outer_path, &[name]].concat();
-                found.push(Field { path, marks: marks.within(outer), scalar: None });
+                found.push(Field {
+                    path,
+                    marks: marks.within(outer),
+                    scalar: None,
+                });
             }
             Item::Derived { .. } => {}
             Item::Label { name, .. } => {
                 let path = [outer_path, &[name]].concat();
-                found.push(Field { path, marks: Marks::default(), scalar: Some(Scalar::Text) });
+                found.push(Field {
+                    path,
+                    marks: Marks::default(),
+                    scalar: Some(Scalar::Text),
+                });
             }
-            Item::If { then, otherwise, .. } => {
+            Item::If {
+                then, otherwise, ..
+            } => {
                 list(then, outer_path, outer, found);
                 list(otherwise, outer_path, outer, found);
             }
-            Item::Match { arms, otherwise, .. } => {
+            Item::Match {
+                arms, otherwise, ..
+            } => {
                 for branch in arms.iter().map(|(_, items)| items).chain(otherwise) {
                     list(branch, outer_path, outer, found);
                 }
@@ -68,11 +80,23 @@ fn list<'a>(items: &'a [Item], outer_path: &[&'a str], outer: Marks, found: &mut
 fn list_shape<'a>(shape: &'a Shape, path: Vec<&'a str>, outer: Marks, found: &mut Vec<Field<'a>>) {
     let marks = shape.marks.within(outer);
     match &shape.kind {
-        Kind::Scalar(scalar) => found.push(Field { path, marks, scalar: Some(*scalar) }),
-        Kind::Bytes(_) => found.push(Field { path, marks, scalar: None }),
+        Kind::Scalar(scalar) => found.push(Field {
+            path,
+            marks,
+            scalar: Some(*scalar),
+        }),
+        Kind::Bytes(_) => found.push(Field {
+            path,
+            marks,
+            scalar: None,
+        }),
         Kind::List(item, _) => list_shape(item, path, marks, found),
         Kind::Group(group) | Kind::Block { group, .. } => {
-            found.push(Field { path: path.clone(), marks, scalar: None });
+            found.push(Field {
+                path: path.clone(),
+                marks,
+                scalar: None,
+            });
             list(&group.items, &path, marks, found);
         }
     }
@@ -83,7 +107,12 @@ fn raise(items: &mut [Item], wanted: &str, privacy: Privacy) -> bool {
     let mut found = false;
     for item in items {
         found |= match item {
-            Item::Field { name, shape: Shape { marks, .. }, .. } | Item::Derived { name, marks, .. }
+            Item::Field {
+                name,
+                shape: Shape { marks, .. },
+                ..
+            }
+            | Item::Derived { name, marks, .. }
                 if name == wanted =>
             {
                 marks.privacy = marks.privacy.max(Some(privacy));
@@ -91,10 +120,16 @@ fn raise(items: &mut [Item], wanted: &str, privacy: Privacy) -> bool {
             }
             Item::Field { shape, .. } => raise_within(shape, wanted, privacy),
             Item::Derived { .. } | Item::Label { .. } => false,
-            Item::If { then, otherwise, .. } => raise(then, wanted, privacy) | raise(otherwise, wanted, privacy),
-            Item::Match { arms, otherwise, .. } => {
+            Item::If {
+                then, otherwise, ..
+            } => raise(then, wanted, privacy) | raise(otherwise, wanted, privacy),
+            Item::Match {
+                arms, otherwise, ..
+            } => {
                 let branches = arms.iter_mut().map(|(_, items)| items).chain(otherwise);
-                branches.fold(false, |found, branch| raise(branch, wanted, privacy) | found)
+                branches.fold(false, |found, branch| {
+                    raise(branch, wanted, privacy) | found
+                })
             }
             Item::Bits(items) => raise(items, wanted, privacy),
         };

@@ -48,7 +48,9 @@ impl JsonFields {
     }
 
     pub fn blank_secrets(&self, payload: &mut [u8]) {
-        self.secrets.iter().for_each(|secret| payload[secret.bytes.clone()].fill(secret.filler));
+        self.secrets
+            .iter()
+            .for_each(|secret| payload[secret.bytes.clone()].fill(secret.filler));
     }
 
     pub fn to_value(&self) -> serde_json::Value {
@@ -77,7 +79,10 @@ impl JsonFields {
         match value {
             _ if place.bits.is_empty() || value == Leaf::Text(b"") => {}
             Leaf::Text(text) if bytes.len() <= lead + text.len() + 1 => {
-                self.secrets.push(Secret { bytes: bytes.start + lead..bytes.start + lead + text.len(), filler: b'*' });
+                self.secrets.push(Secret {
+                    bytes: bytes.start + lead..bytes.start + lead + text.len(),
+                    filler: b'*',
+                });
             }
             _ => self.secrets.push(Secret { bytes, filler: 0 }),
         }
@@ -91,11 +96,12 @@ impl Visitor for JsonFields {
         match value {
             _ if place.marks.is_secret() => self.secret(&place, value),
             Leaf::Int(number) => push_int(&mut self.text, number),
-            Leaf::Unsigned(number) if number <= MAX_EXACT => digits::push_unsigned(&mut self.text, number),
-            Leaf::Unsigned(number) => self.text.extend(format!("\"{number}\"").bytes()),
-            Leaf::Text(bytes) => {
-                serde_json::to_writer(&mut self.text, &text::decode(bytes)).expect("a Vec takes any text")
+            Leaf::Unsigned(number) if number <= MAX_EXACT => {
+                digits::push_unsigned(&mut self.text, number)
             }
+            Leaf::Unsigned(number) => self.text.extend(format!("\"{number}\"").bytes()),
+            Leaf::Text(bytes) => serde_json::to_writer(&mut self.text, &text::decode(bytes))
+                .expect("a Vec takes any text"),
             Leaf::Bytes(bytes) => digits::push_quoted_hex(&mut self.text, bytes),
         }
     }

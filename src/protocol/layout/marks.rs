@@ -53,18 +53,28 @@ impl Marks {
     pub fn parse(word: &str) -> Result<Self, String> {
         let word = word.to_ascii_lowercase();
         let source = || -> StrDeserializer<Error> { word.as_str().into_deserializer() };
-        match (Privacy::deserialize(source()), Meaning::deserialize(source())) {
+        match (
+            Privacy::deserialize(source()),
+            Meaning::deserialize(source()),
+        ) {
             (Err(_), Err(error)) => {
-                Err(format!("{error}, or `secret`, `personal` or `typed`").replace("variant", "mark"))
+                Err(format!("{error}, or `secret`, `personal` or `typed`")
+                    .replace("variant", "mark"))
             }
-            (privacy, meaning) => Ok(Self { privacy: privacy.ok(), meaning: meaning.ok() }),
+            (privacy, meaning) => Ok(Self {
+                privacy: privacy.ok(),
+                meaning: meaning.ok(),
+            }),
         }
     }
 
     /// Keeps its own meaning, and the stricter privacy.
     #[inline]
     pub fn within(self, outer: Marks) -> Self {
-        Self { privacy: self.privacy.max(outer.privacy), meaning: self.meaning.or(outer.meaning) }
+        Self {
+            privacy: self.privacy.max(outer.privacy),
+            meaning: self.meaning.or(outer.meaning),
+        }
     }
 
     pub fn is_secret(self) -> bool {

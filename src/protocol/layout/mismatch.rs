@@ -24,7 +24,11 @@ pub struct Mismatch {
 
 impl Mismatch {
     pub fn new(problem: Problem, bit: usize) -> Self {
-        Self { problem, field: String::new(), bit }
+        Self {
+            problem,
+            field: String::new(),
+            bit,
+        }
     }
 
     /// `Ok` if the reader has nothing left.
@@ -47,12 +51,18 @@ impl Mismatch {
 /// Never shows a value, which could be a secret.
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let field = if self.field.is_empty() { "the layout".into() } else { format!("`{}`", self.field) };
+        let field = if self.field.is_empty() {
+            "the layout".into()
+        } else {
+            format!("`{}`", self.field)
+        };
         match self.problem {
             Problem::EndOfData => write!(f, "{field} runs past the end"),
             Problem::UnreadBytes(1) => write!(f, "{field} leaves 1 byte unread"),
             Problem::UnreadBytes(count) => write!(f, "{field} leaves {count} bytes unread"),
-            Problem::UnexpectedValue(_) => write!(f, "{field} has a value that the layout has no case for"),
+            Problem::UnexpectedValue(_) => {
+                write!(f, "{field} has a value that the layout has no case for")
+            }
             Problem::Other(what) if self.field.is_empty() => f.write_str(what),
             Problem::Other(what) => write!(f, "{field}: {what}"),
         }?;

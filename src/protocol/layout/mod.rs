@@ -54,11 +54,32 @@ pub struct Slot(usize);
 
 #[derive(Clone, Debug)]
 enum Item {
-    Field { name: String, slot: Slot, shape: Shape },
-    Derived { name: String, slot: Slot, value: Expr, marks: Marks },
-    Label { name: String, text: Vec<u8> },
-    If { condition: Expr, then: Vec<Item>, otherwise: Vec<Item> },
-    Match { name: String, on: Expr, arms: Vec<(Vec<i64>, Vec<Item>)>, otherwise: Option<Vec<Item>> },
+    Field {
+        name: String,
+        slot: Slot,
+        shape: Shape,
+    },
+    Derived {
+        name: String,
+        slot: Slot,
+        value: Expr,
+        marks: Marks,
+    },
+    Label {
+        name: String,
+        text: Vec<u8>,
+    },
+    If {
+        condition: Expr,
+        then: Vec<Item>,
+        otherwise: Vec<Item>,
+    },
+    Match {
+        name: String,
+        on: Expr,
+        arms: Vec<(Vec<i64>, Vec<Item>)>,
+        otherwise: Option<Vec<Item>>,
+    },
     Bits(Vec<Item>),
 }
 
@@ -74,7 +95,12 @@ enum Kind {
     Bytes(Count),
     Group(Group),
     List(Box<Shape>, Count),
-    Block { count: Count, reversed: bool, add: bool, group: Group },
+    Block {
+        count: Count,
+        reversed: bool,
+        add: bool,
+        group: Group,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -104,7 +130,10 @@ enum Count {
 impl Layout {
     /// The slot of an outermost field.
     pub fn slot(&self, name: &str) -> Option<Slot> {
-        self.top.iter().find(|(known, _)| known == name).map(|&(_, slot)| slot)
+        self.top
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|&(_, slot)| slot)
     }
 
     /// The strictest privacy mark on any field.
@@ -124,9 +153,17 @@ fn fixed_bits(items: &[Item]) -> Option<usize> {
             Item::Field { shape, .. } => shape.fixed_bits()?,
             Item::Derived { .. } | Item::Label { .. } => 0,
             Item::Bits(items) => fixed_bits(items)?.checked_next_multiple_of(8)?,
-            Item::If { then, otherwise, .. } => fixed_bits(then).filter(|&bits| Some(bits) == fixed_bits(otherwise))?,
-            Item::Match { arms, otherwise, .. } => {
-                let mut sizes = arms.iter().map(|(_, items)| items).chain(otherwise).map(|items| fixed_bits(items));
+            Item::If {
+                then, otherwise, ..
+            } => fixed_bits(then).filter(|&bits| Some(bits) == fixed_bits(otherwise))?,
+            Item::Match {
+                arms, otherwise, ..
+            } => {
+                let mut sizes = arms
+                    .iter()
+                    .map(|(_, items)| items)
+                    .chain(otherwise)
+                    .map(|items| fixed_bits(items));
                 let first = sizes.next()??;
                 sizes.all(|size| size == Some(first)).then_some(first)?
             }

@@ -42,11 +42,28 @@ type Result<T> = std::result::Result<T, SyntaxError>;
 
 impl Library {
     pub fn compile(&self, source: &str) -> Result<Layout> {
-        let mut parser = Parser { library: self, input: Input::new(source, None), state: State::default() };
+        let mut parser = Parser {
+            library: self,
+            input: Input::new(source, None),
+            state: State::default(),
+        };
         let items = parser.whole()?;
-        let State { visible, slot_count, privacy, .. } = parser.state;
-        let top = visible.into_iter().map(|(name, slot)| (name.to_owned(), slot)).collect();
-        Ok(Layout { items, slot_count, top, privacy })
+        let State {
+            visible,
+            slot_count,
+            privacy,
+            ..
+        } = parser.state;
+        let top = visible
+            .into_iter()
+            .map(|(name, slot)| (name.to_owned(), slot))
+            .collect();
+        Ok(Layout {
+            items,
+            slot_count,
+            top,
+            privacy,
+        })
     }
 }
 
@@ -66,7 +83,11 @@ struct Input<'a> {
 
 impl<'a> Input<'a> {
     fn new(source: &'a str, name: Option<&'a str>) -> Self {
-        Self { tokens: tokens(source), at: 0, name }
+        Self {
+            tokens: tokens(source),
+            at: 0,
+            name,
+        }
     }
 }
 
@@ -94,7 +115,10 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn ahead(&self, count: usize) -> Token<'a> {
-        self.input.tokens.get(self.input.at + count).map_or(Token::End, |&(_, token)| token)
+        self.input
+            .tokens
+            .get(self.input.at + count)
+            .map_or(Token::End, |&(_, token)| token)
     }
 
     fn eat(&mut self, wanted: &str) -> bool {
@@ -104,11 +128,17 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, wanted: &str) -> Result<()> {
-        if self.eat(wanted) { Ok(()) } else { self.fail(format!("expected `{wanted}` here.")) }
+        if self.eat(wanted) {
+            Ok(())
+        } else {
+            self.fail(format!("expected `{wanted}` here."))
+        }
     }
 
     fn word(&mut self, wanted: &str) -> Result<&'a str> {
-        let Token::Word(word) = self.ahead(0) else { return self.fail(format!("expected {wanted} here.")) };
+        let Token::Word(word) = self.ahead(0) else {
+            return self.fail(format!("expected {wanted} here."));
+        };
         self.input.at += 1;
         Ok(word)
     }
@@ -124,7 +154,10 @@ impl<'a> Parser<'a> {
     }
 
     fn fail_for_context<T>(&mut self, message: impl Into<String>) -> Result<T> {
-        self.fail_at_last(message).map_err(|error| SyntaxError { needs_context: true, ..error })
+        self.fail_at_last(message).map_err(|error| SyntaxError {
+            needs_context: true,
+            ..error
+        })
     }
 
     fn fail_at_last<T>(&mut self, message: impl Into<String>) -> Result<T> {
@@ -134,7 +167,9 @@ impl<'a> Parser<'a> {
 
     fn deeper<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.state.depth == MAX_DEPTH {
-            return self.fail(format!("this nests more than {MAX_DEPTH} deep. Does a layout use itself?"));
+            return self.fail(format!(
+                "this nests more than {MAX_DEPTH} deep. Does a layout use itself?"
+            ));
         }
         self.state.depth += 1;
         let parsed = parse(self);
@@ -145,19 +180,36 @@ impl<'a> Parser<'a> {
     fn whole(&mut self) -> Result<Vec<Item>> {
         self.state.tokens_used += self.input.tokens.len();
         if self.state.tokens_used > MAX_TOKENS {
-            return self.fail(format!("the layout is longer than {MAX_TOKENS} words with every `use` expanded."));
+            return self.fail(format!(
+                "the layout is longer than {MAX_TOKENS} words with every `use` expanded."
+            ));
         }
-        self.library.tokens_used.update(|used| used + self.input.tokens.len());
+        self.library
+            .tokens_used
+            .update(|used| used + self.input.tokens.len());
         if self.library.tokens_used.get() > MAX_TOKENS_IN_ALL {
-            return self.fail(format!("the layouts come to over {MAX_TOKENS_IN_ALL} words with every `use` expanded."));
+            return self.fail(format!(
+                "the layouts come to over {MAX_TOKENS_IN_ALL} words with every `use` expanded."
+            ));
         }
         let is_long = |token: &Token| matches!(token, Token::Word(it) | Token::Text(it) if it.len() > MAX_WORD_BYTES);
-        if let Some(at) = self.input.tokens.iter().position(|(_, token)| is_long(token)) {
+        if let Some(at) = self
+            .input
+            .tokens
+            .iter()
+            .position(|(_, token)| is_long(token))
+        {
             self.input.at = at;
-            return self.fail(format!("a name or label may be {MAX_WORD_BYTES} bytes long."));
+            return self.fail(format!(
+                "a name or label may be {MAX_WORD_BYTES} bytes long."
+            ));
         }
         let items = self.items()?;
-        if self.ahead(0) == Token::End { Ok(items) } else { self.fail("this `}` closes nothing.") }
+        if self.ahead(0) == Token::End {
+            Ok(items)
+        } else {
+            self.fail("this `}` closes nothing.")
+        }
     }
 
     fn items(&mut self) -> Result<Vec<Item>> {
@@ -175,7 +227,9 @@ impl<'a> Parser<'a> {
                     self.state.in_bits = before;
                 }
                 _ if self.eat(",") => {}
-                _ => return self.fail("expected a field such as `id:u16` here, or `if`, `match`, `bits` or `use`."),
+                _ => return self.fail(
+                    "expected a field such as `id:u16` here, or `if`, `match`, `bits` or `use`.",
+                ),
             }
         }
         Ok(items)
@@ -210,7 +264,9 @@ impl<'a> Parser<'a> {
     fn new_name(&mut self) -> Result<&'a str> {
         let name = self.word("a field's name")?;
         if !name.starts_with('_') && self.state.on_path.contains(&name) {
-            return self.fail_at_last(format!("there is a field `{name}` already. Give this one another name."));
+            return self.fail_at_last(format!(
+                "there is a field `{name}` already. Give this one another name."
+            ));
         }
         self.state.on_path.push(name);
         self.input.at += 1;
@@ -220,8 +276,15 @@ impl<'a> Parser<'a> {
     /// Hidden values keep their slot in inner groups, so that a list can count or accumulate.
     fn declare(&mut self, name: &'a str) -> Slot {
         let state = &mut self.state;
-        let from = if name.starts_with('_') { 0 } else { state.scope };
-        if let Some(&(_, slot)) = state.visible[from..].iter().rfind(|(known, _)| *known == name) {
+        let from = if name.starts_with('_') {
+            0
+        } else {
+            state.scope
+        };
+        if let Some(&(_, slot)) = state.visible[from..]
+            .iter()
+            .rfind(|(known, _)| *known == name)
+        {
             return slot;
         }
         state.visible.push((name, Slot(state.slot_count)));
@@ -230,7 +293,11 @@ impl<'a> Parser<'a> {
     }
 
     fn find(&self, name: &str) -> Option<Slot> {
-        self.state.visible.iter().rfind(|(known, _)| *known == name).map(|&(_, slot)| slot)
+        self.state
+            .visible
+            .iter()
+            .rfind(|(known, _)| *known == name)
+            .map(|&(_, slot)| slot)
     }
 
     fn earlier_field(&mut self) -> Result<Slot> {
@@ -245,7 +312,11 @@ impl<'a> Parser<'a> {
         let name = self.new_name()?;
         let mut shape = self.shape()?;
         shape.marks = self.with_meaning_of(name, shape.marks);
-        Ok(Item::Field { name: name.to_owned(), slot: self.declare(name), shape })
+        Ok(Item::Field {
+            name: name.to_owned(),
+            slot: self.declare(name),
+            shape,
+        })
     }
 
     fn with_meaning_of(&mut self, name: &str, own: Marks) -> Marks {
@@ -258,11 +329,19 @@ impl<'a> Parser<'a> {
         let name = self.new_name()?;
         if let Token::Text(label) = self.ahead(0) {
             self.input.at += 1;
-            return Ok(Item::Label { name: name.to_owned(), text: text::encode(label).into_owned() });
+            return Ok(Item::Label {
+                name: name.to_owned(),
+                text: text::encode(label).into_owned(),
+            });
         }
         let (value, marks) = (self.expr()?, self.marks()?);
         let marks = self.with_meaning_of(name, marks);
-        Ok(Item::Derived { name: name.to_owned(), slot: self.declare(name), value, marks })
+        Ok(Item::Derived {
+            name: name.to_owned(),
+            slot: self.declare(name),
+            value,
+            marks,
+        })
     }
 
     fn condition(&mut self) -> Result<Item> {
@@ -272,11 +351,20 @@ impl<'a> Parser<'a> {
             true => self.branch()?,
             false => Vec::new(),
         };
-        Ok(Item::If { condition, then, otherwise })
+        Ok(Item::If {
+            condition,
+            then,
+            otherwise,
+        })
     }
 
     fn choice(&mut self) -> Result<Item> {
-        let name = if let Token::Word(word) = self.ahead(0) { word } else { "the value" }.to_owned();
+        let name = if let Token::Word(word) = self.ahead(0) {
+            word
+        } else {
+            "the value"
+        }
+        .to_owned();
         let (on, mut arms, mut otherwise) = (self.expr()?, Vec::new(), None);
         self.expect("{")?;
         while !self.eat("}") {
@@ -290,12 +378,19 @@ impl<'a> Parser<'a> {
             }
             arms.push((values, self.branch()?));
         }
-        Ok(Item::Match { name, on, arms, otherwise })
+        Ok(Item::Match {
+            name,
+            on,
+            arms,
+            otherwise,
+        })
     }
 
     fn number(&mut self) -> Result<i64> {
         let sign = if self.eat("-") { -1 } else { 1 };
-        let Token::Number(number) = self.ahead(0) else { return self.fail("expected a number here.") };
+        let Token::Number(number) = self.ahead(0) else {
+            return self.fail("expected a number here.");
+        };
         self.input.at += 1;
         Ok(sign * number)
     }

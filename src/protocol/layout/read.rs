@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::guess::{Guesses, MAX_ATTEMPTS};
 use super::{
-    Count, Expr, Group, Item, Kind, Layout, Leaf, Marks, Mismatch, Nest, Place, Problem, Shape, Slot, Slots, Visitor,
+    Count, Expr, Group, Item, Kind, Layout, Leaf, Marks, Mismatch, Nest, Place, Problem, Shape,
+    Slot, Slots, Visitor,
 };
 use crate::wire::{EndOfData, Reader};
 
@@ -32,7 +33,11 @@ impl Layout {
         slots: &mut Slots,
         visitor: &mut V,
     ) -> Result<(), Mismatch> {
-        let items = if let [Item::Bits(items)] = &self.items[..] { items } else { &self.items };
+        let items = if let [Item::Bits(items)] = &self.items[..] {
+            items
+        } else {
+            &self.items
+        };
         self.run(items, reader, slots, visitor)
     }
 
@@ -82,7 +87,14 @@ struct Run<'a, V: ?Sized> {
 impl<'r, V: Visitor + ?Sized> Run<'r, V> {
     #[inline]
     fn new(slots: &'r mut Slots, visitor: &'r mut V, items_left: usize) -> Self {
-        Self { slots, visitor, origin: Origin::Offset(0), items_left, empty_items: 0, guesses: Guesses::default() }
+        Self {
+            slots,
+            visitor,
+            origin: Origin::Offset(0),
+            items_left,
+            empty_items: 0,
+            guesses: Guesses::default(),
+        }
     }
 
     #[inline]
@@ -110,26 +122,71 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
         for item in items {
             match item {
                 Item::Field { name, slot, shape } => {
-                    self.shape(name, Some(*slot), shape, reader, outer).map_err(|mismatch| mismatch.inside(name))?;
+                    self.shape(name, Some(*slot), shape, reader, outer)
+                        .map_err(|mismatch| mismatch.inside(name))?;
                 }
-                Item::Derived { name, slot, value, marks } => {
+                Item::Derived {
+                    name,
+                    slot,
+                    value,
+                    marks,
+                } => {
                     self.slots.numbers[slot.0] = self.eval(value, reader);
                     if !name.starts_with('_') {
-                        let place = Place { name, marks: marks.within(outer), scalar: None, bits: self.here(reader) };
+                        let place = Place {
+                            name,
+                            marks: marks.within(outer),
+                            scalar: None,
+                            bits: self.here(reader),
+                        };
                         self.visitor.leaf(place, Leaf::Int(self.slots[*slot]));
                     }
                 }
                 Item::Label { name, text } => {
-                    self.visitor.leaf(Place { name, bits: self.here(reader), ..Place::default() }, Leaf::Text(text));
+                    self.visitor.leaf(
+                        Place {
+                            name,
+                            bits: self.here(reader),
+                            ..Place::default()
+                        },
+                        Leaf::Text(text),
+                    );
                 }
-                Item::If { condition, then, otherwise } => {
-                    self.items(if self.eval(condition, reader) != 0 { then } else { otherwise }, reader, outer)?;
+                Item::If {
+                    condition,
+                    then,
+                    otherwise,
+                } => {
+                    self.items(
+                        if self.eval(condition, reader) != 0 {
+                            then
+                        } else {
+                            otherwise
+                        },
+                        reader,
+                        outer,
+                    )?;
                 }
-                Item::Match { name, on, arms, otherwise } => {
+                Item::Match {
+                    name,
+                    on,
+                    arms,
+                    otherwise,
+                } => {
                     let value = self.eval(on, reader);
-                    let arm = arms.iter().find(|(values, _)| values.contains(&value)).map(|(_, items)| items);
-                    let unexpected = || self.mismatch(Problem::UnexpectedValue(value), reader).inside(name);
-                    self.items(arm.or(otherwise.as_ref()).ok_or_else(unexpected)?, reader, outer)?;
+                    let arm = arms
+                        .iter()
+                        .find(|(values, _)| values.contains(&value))
+                        .map(|(_, items)| items);
+                    let unexpected = || {
+                        self.mismatch(Problem::UnexpectedValue(value), reader)
+                            .inside(name)
+                    };
+                    self.items(
+                        arm.or(otherwise.as_ref()).ok_or_else(unexpected)?,
+                        reader,
+                        outer,
+                    )?;
                 }
                 Item::Bits(items) => {
                     self.items(items, reader, outer)?;
@@ -153,15 +210,31 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
         let (start, value, scalar) = match &shape.kind {
             Kind::Scalar(scalar) => {
                 let start = reader.bit_position();
-                let value = scalar.read(reader).map_err(|EndOfData| self.mismatch(Problem::EndOfData, reader))?;
+                let value = scalar
+                    .read(reader)
+                    .map_err(|EndOfData| self.mismatch(Problem::EndOfData, reader))?;
                 (start, value, Some(*scalar))
             }
             Kind::Bytes(count) => {
                 let bytes = self.bytes(count, reader)?;
-                (reader.bit_position() - bytes.len() * 8, Leaf::Bytes(bytes), None)
+                (
+                    reader.bit_position() - bytes.len() * 8,
+                    Leaf::Bytes(bytes),
+                    None,
+                )
             }
             kind => {
-                return self.nested(Place { name, marks, scalar: None, bits: self.here(reader) }, slot, kind, reader);
+                return self.nested(
+                    Place {
+                        name,
+                        marks,
+                        scalar: None,
+                        bits: self.here(reader),
+                    },
+                    slot,
+                    kind,
+                    reader,
+                );
             }
         };
         match (slot, value) {
@@ -171,16 +244,42 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
             (Some(slot), Leaf::Bytes(bytes)) => self.slots.numbers[slot.0] = bytes.len() as i64,
             (Some(slot), Leaf::Text(text)) => self.slots.set_text(slot, text),
         }
-        self.visitor.leaf(Place { name, marks, scalar, bits: self.placed(start..reader.bit_position()) }, value);
+        self.visitor.leaf(
+            Place {
+                name,
+                marks,
+                scalar,
+                bits: self.placed(start..reader.bit_position()),
+            },
+            value,
+        );
         Ok(())
     }
 
-    fn nested(&mut self, place: Place, slot: Option<Slot>, kind: &Kind, reader: &mut Reader) -> Result<(), Mismatch> {
-        let (marks, nest) = (place.marks, if matches!(kind, Kind::List(..)) { Nest::List } else { Nest::Group });
+    fn nested(
+        &mut self,
+        place: Place,
+        slot: Option<Slot>,
+        kind: &Kind,
+        reader: &mut Reader,
+    ) -> Result<(), Mismatch> {
+        let (marks, nest) = (
+            place.marks,
+            if matches!(kind, Kind::List(..)) {
+                Nest::List
+            } else {
+                Nest::Group
+            },
+        );
         self.visitor.open(place, nest);
         let result = match kind {
             Kind::Group(group) => self.group(group, reader, marks),
-            Kind::Block { count, reversed, add, group } => self.block(count, *reversed, *add, group, reader, marks),
+            Kind::Block {
+                count,
+                reversed,
+                add,
+                group,
+            } => self.block(count, *reversed, *add, group, reader, marks),
             Kind::List(item, count) => self.list(item, count, reader, marks).map(|length| {
                 if let Some(slot) = slot {
                     self.slots.numbers[slot.0] = length as i64;
@@ -210,15 +309,27 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
             Count::Guess(most) => self.guesses.take(*most),
             Count::ToEnd | Count::While(_) => return Ok(None),
         };
-        usize::try_from(count).map(Some).map_err(|_| self.mismatch(Problem::Other("the count is negative"), reader))
+        usize::try_from(count)
+            .map(Some)
+            .map_err(|_| self.mismatch(Problem::Other("the count is negative"), reader))
     }
 
     fn bytes<'a>(&mut self, count: &Count, reader: &mut Reader<'a>) -> Result<&'a [u8], Mismatch> {
-        let count = self.count(count, reader)?.unwrap_or(reader.remaining().len());
-        reader.bytes(count).map_err(|EndOfData| self.mismatch(Problem::EndOfData, reader))
+        let count = self
+            .count(count, reader)?
+            .unwrap_or(reader.remaining().len());
+        reader
+            .bytes(count)
+            .map_err(|EndOfData| self.mismatch(Problem::EndOfData, reader))
     }
 
-    fn list(&mut self, item: &Shape, count: &Count, reader: &mut Reader, marks: Marks) -> Result<usize, Mismatch> {
+    fn list(
+        &mut self,
+        item: &Shape,
+        count: &Count,
+        reader: &mut Reader,
+        marks: Marks,
+    ) -> Result<usize, Mismatch> {
         let length = self.count(count, reader)?;
         for index in 0.. {
             let more = match count {
@@ -230,7 +341,12 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
                 return Ok(index);
             } else if self.items_left == 0 {
                 break;
-            } else if let &Count::Each { letter, of, reversed } = count {
+            } else if let &Count::Each {
+                letter,
+                of,
+                reversed,
+            } = count
+            {
                 self.slots.load_letter(letter, of, index, reversed);
             }
             self.items_left -= 1;
@@ -239,7 +355,9 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
             if reader.bit_position() == before {
                 self.empty_items += 1;
                 if matches!(count, Count::ToEnd) || self.empty_items > MAX_EMPTY_ITEMS {
-                    return Err(self.mismatch(Problem::Other("an item of the list reads no bytes"), reader));
+                    return Err(
+                        self.mismatch(Problem::Other("an item of the list reads no bytes"), reader)
+                    );
                 }
             }
         }
@@ -259,7 +377,11 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
         let bits = self.placed(reader.bit_position() - bytes.len() * 8..reader.bit_position());
         scramble(&mut bytes, reversed, add);
         let whole = reversed || add || matches!(self.origin, Origin::Whole(_));
-        let origin = if whole { Origin::Whole(bits) } else { Origin::Offset(bits.start) };
+        let origin = if whole {
+            Origin::Whole(bits)
+        } else {
+            Origin::Offset(bits.start)
+        };
         let outer = std::mem::replace(&mut self.origin, origin);
         if group.guesses {
             self.guesses = self.counts_that_fill(group, &bytes);
@@ -268,11 +390,14 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
         let mut result = self.group(group, &mut inner, marks);
         match &mut result {
             Ok(()) if inner.remaining().is_empty() => {}
-            Ok(()) => result = Err(self.mismatch(Problem::UnreadBytes(inner.remaining().len()), &inner)),
-            // More bytes after the block would not help.
-            Err(Mismatch { problem: problem @ Problem::EndOfData, .. }) => {
-                *problem = Problem::Other("its block ends too early")
+            Ok(()) => {
+                result = Err(self.mismatch(Problem::UnreadBytes(inner.remaining().len()), &inner))
             }
+            // More bytes after the block would not help.
+            Err(Mismatch {
+                problem: problem @ Problem::EndOfData,
+                ..
+            }) => *problem = Problem::Other("its block ends too early"),
             Err(_) => {}
         }
         self.origin = outer;
@@ -286,14 +411,19 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
         let mut filled = false;
         for _ in 0..MAX_ATTEMPTS {
             let mut reader = Reader::new(bytes);
-            filled = trial.group(group, &mut reader, Marks::default()).is_ok() && reader.remaining().is_empty();
+            filled = trial.group(group, &mut reader, Marks::default()).is_ok()
+                && reader.remaining().is_empty();
             if filled || trial.items_left == 0 || !trial.guesses.advance() {
                 break;
             }
         }
         self.items_left = trial.items_left;
         trial.guesses.rewind();
-        if filled { trial.guesses } else { Guesses::default() }
+        if filled {
+            trial.guesses
+        } else {
+            Guesses::default()
+        }
     }
 }
 

@@ -29,12 +29,19 @@ impl Slots {
 
     /// Empty for a field that is not text.
     pub fn text(&self, slot: Slot) -> &[u8] {
-        let text = self.starts.get(slot.0).and_then(|&start| self.letters.get(start..)?.get(..self[slot] as usize));
+        let text = self
+            .starts
+            .get(slot.0)
+            .and_then(|&start| self.letters.get(start..)?.get(..self[slot] as usize));
         text.unwrap_or_default()
     }
 
     pub(super) fn load_letter(&mut self, letter: Slot, of: Slot, index: usize, reversed: bool) {
-        let index = if reversed { (self[of] as usize).wrapping_sub(index + 1) } else { index };
+        let index = if reversed {
+            (self[of] as usize).wrapping_sub(index + 1)
+        } else {
+            index
+        };
         self.numbers[letter.0] = self.text(of).get(index).map_or(0, |&letter| letter.into());
     }
 }

@@ -45,7 +45,8 @@ pub struct Decoded {
 impl Decoded {
     /// The first field of that name, at any depth.
     pub fn find(&self, name: &str) -> Option<&Value> {
-        self.values.pointer(&self.spans.iter().find(|span| span.name == name)?.pointer)
+        self.values
+            .pointer(&self.spans.iter().find(|span| span.name == name)?.pointer)
     }
 
     pub fn int(&self, name: &str) -> Option<i64> {
@@ -66,20 +67,38 @@ impl Decoded {
 /// An integer as captures hold it: a number, or a decimal string. A `u64` comes back as its bits.
 pub fn int_of(value: &Value) -> Option<i64> {
     let from_text = |text: &str| text.parse::<i128>().ok().map(|number| number as i64);
-    value.as_i64().or_else(|| value.as_u64().map(|number| number as i64)).or_else(|| from_text(value.as_str()?))
+    value
+        .as_i64()
+        .or_else(|| value.as_u64().map(|number| number as i64))
+        .or_else(|| from_text(value.as_str()?))
 }
 
 /// The inverse of [`int_of`].
 pub fn json_int(number: i64) -> Value {
-    if number.unsigned_abs() > MAX_EXACT { number.to_string().into() } else { number.into() }
+    if number.unsigned_abs() > MAX_EXACT {
+        number.to_string().into()
+    } else {
+        number.into()
+    }
 }
 
 impl Layout {
     pub fn decode(&self, payload: &[u8]) -> Decoded {
-        let mut builder = Builder { spans: Vec::new(), open: Vec::new(), current: Value::Object(Default::default()) };
+        let mut builder = Builder {
+            spans: Vec::new(),
+            open: Vec::new(),
+            current: Value::Object(Default::default()),
+        };
         let mut reader = Reader::new(payload);
-        let mismatch = self.read(&mut reader, &mut Slots::default(), &mut builder).err();
-        Decoded { values: builder.current, spans: builder.spans, used: reader.position(), mismatch }
+        let mismatch = self
+            .read(&mut reader, &mut Slots::default(), &mut builder)
+            .err();
+        Decoded {
+            values: builder.current,
+            spans: builder.spans,
+            used: reader.position(),
+            mismatch,
+        }
     }
 }
 
@@ -92,10 +111,31 @@ struct Builder {
 
 impl Builder {
     fn begin(&mut self, place: Place, nest: Option<Nest>) -> usize {
-        let name = self.current.as_array().map_or_else(|| place.name.to_owned(), |items| items.len().to_string());
-        let pointer = format!("{}/{name}", self.open.last().map_or("", |(_, span)| &self.spans[*span].pointer));
-        let Place { marks, scalar, bits, .. } = place;
-        self.spans.push(Span { name, pointer, depth: self.open.len(), nest, scalar, marks, bits });
+        let name = self
+            .current
+            .as_array()
+            .map_or_else(|| place.name.to_owned(), |items| items.len().to_string());
+        let pointer = format!(
+            "{}/{name}",
+            self.open
+                .last()
+                .map_or("", |(_, span)| &self.spans[*span].pointer)
+        );
+        let Place {
+            marks,
+            scalar,
+            bits,
+            ..
+        } = place;
+        self.spans.push(Span {
+            name,
+            pointer,
+            depth: self.open.len(),
+            nest,
+            scalar,
+            marks,
+            bits,
+        });
         self.spans.len() - 1
     }
 
@@ -122,8 +162,13 @@ impl Visitor for Builder {
 
     fn open(&mut self, place: Place, nest: Nest) {
         let span = self.begin(place, Some(nest));
-        let empty = if nest == Nest::List { Value::Array(Vec::new()) } else { Value::Object(Default::default()) };
-        self.open.push((std::mem::replace(&mut self.current, empty), span));
+        let empty = if nest == Nest::List {
+            Value::Array(Vec::new())
+        } else {
+            Value::Object(Default::default())
+        };
+        self.open
+            .push((std::mem::replace(&mut self.current, empty), span));
     }
 
     fn close(&mut self, _: Nest, end_bit: usize) {

@@ -46,12 +46,29 @@ impl PacketGroup {
 
 impl Editor {
     pub fn new(settings: Arc<Settings>, routes: &[Route], reached_at: IpAddr) -> Self {
-        let address = |route: &Route| if route.listen.ip().is_unspecified() { reached_at } else { route.listen.ip() };
+        let address = |route: &Route| {
+            if route.listen.ip().is_unspecified() {
+                reached_at
+            } else {
+                route.listen.ip()
+            }
+        };
         let hosts = routes
             .iter()
-            .filter_map(|route| Some((route.rewritten_host()?.to_owned(), address(route).to_string())))
+            .filter_map(|route| {
+                Some((
+                    route.rewritten_host()?.to_owned(),
+                    address(route).to_string(),
+                ))
+            })
             .collect();
-        Self { settings, hosts, fragments: Vec::new(), group: None, edits: BySide::default() }
+        Self {
+            settings,
+            hosts,
+            fragments: Vec::new(),
+            group: None,
+            edits: BySide::default(),
+        }
     }
 
     pub fn swaps(&self) -> bool {
@@ -86,10 +103,15 @@ impl Editor {
             self.group.take_if(|group| group.count_at.start < end);
         }
         let due = self.edits[from].partition_point(|(place, _)| place.start < end);
-        for (place, new) in
-            self.edits[from].drain(..due).rev().filter(|(place, _)| place.start >= offset && place.end <= end)
+        for (place, new) in self.edits[from]
+            .drain(..due)
+            .rev()
+            .filter(|(place, _)| place.start >= offset && place.end <= end)
         {
-            bytes.splice((place.start - offset) as usize..(place.end - offset) as usize, new);
+            bytes.splice(
+                (place.start - offset) as usize..(place.end - offset) as usize,
+                new,
+            );
         }
     }
 
@@ -99,8 +121,13 @@ impl Editor {
     }
 
     fn swap(&mut self, frame: LoginFrame) -> Option<()> {
-        let login = frame.opened.ok().filter(|login| login.opener == Opener::ProxyKey)?;
-        let packet = login.under_key(frame.opcode, self.settings.keys.server.first()?).ok()?;
+        let login = frame
+            .opened
+            .ok()
+            .filter(|login| login.opener == Opener::ProxyKey)?;
+        let packet = login
+            .under_key(frame.opcode, self.settings.keys.server.first()?)
+            .ok()?;
         self.edit(Side::Client, frame.wire, packet);
         Some(())
     }
@@ -108,16 +135,23 @@ impl Editor {
     /// `None` if no routed host is named.
     fn rerouted(&self, layout: &Layout, payload: &[u8]) -> Option<Vec<u8>> {
         let (decoded, mut new) = (layout.decode(payload), None);
-        let named: Vec<_> = decoded.leaves().filter(|(span, _)| span.marks.meaning == Some(Meaning::Host)).collect();
+        let named: Vec<_> = decoded
+            .leaves()
+            .filter(|(span, _)| span.marks.meaning == Some(Meaning::Host))
+            .collect();
         for (span, host) in named.into_iter().rev() {
-            let routed = self
-                .hosts
-                .iter()
-                .find(|(routed, _)| host.as_str().is_some_and(|host| host.eq_ignore_ascii_case(routed)));
-            if let (Some((_, ours)), Some(Scalar::Str | Scalar::VersionedStr)) = (routed, span.scalar) {
-                let text =
-                    span.bytes().start + usize::from(span.scalar == Some(Scalar::VersionedStr))..span.bytes().end - 1;
-                new.get_or_insert_with(|| payload.to_vec()).splice(text, ours.bytes());
+            let routed = self.hosts.iter().find(|(routed, _)| {
+                host.as_str()
+                    .is_some_and(|host| host.eq_ignore_ascii_case(routed))
+            });
+            if let (Some((_, ours)), Some(Scalar::Str | Scalar::VersionedStr)) =
+                (routed, span.scalar)
+            {
+                let text = span.bytes().start
+                    + usize::from(span.scalar == Some(Scalar::VersionedStr))
+                    ..span.bytes().end - 1;
+                new.get_or_insert_with(|| payload.to_vec())
+                    .splice(text, ours.bytes());
             }
         }
         new
@@ -137,9 +171,16 @@ impl Editor {
         /// A server that has more to send writes this, and means no count by it.
         const CAPPED: i64 = i16::MAX as i64;
         let layout = frame.def.layout.clone()?;
-        let count = layout.decode(frame.payload).int("length").filter(|count| (1..CAPPED).contains(count))?;
+        let count = layout
+            .decode(frame.payload)
+            .int("length")
+            .filter(|count| (1..CAPPED).contains(count))?;
         let count_at = frame.wire.end - frame.payload.len() as u64..frame.wire.end;
-        self.group = Some(PacketGroup { layout, count_at, count });
+        self.group = Some(PacketGroup {
+            layout,
+            count_at,
+            count,
+        });
         Some(())
     }
 
@@ -147,17 +188,36 @@ impl Editor {
     fn end_group(&mut self, offset: u64) -> Option<()> {
         let group = self.group.take_if(|group| group.end() <= offset)?;
         let inside = group.count_at.end..group.end();
-        let edits = self.edits[Side::Server].iter().filter(|(place, _)| inside.contains(&place.start));
-        let growth: i64 = edits.map(|(place, new)| new.len() as i64 - (place.end - place.start) as i64).sum();
+        let edits = self.edits[Side::Server]
+            .iter()
+            .filter(|(place, _)| inside.contains(&place.start));
+        let growth: i64 = edits
+            .map(|(place, new)| new.len() as i64 - (place.end - place.start) as i64)
+            .sum();
         if growth != 0 {
-            let payload = group.layout.encode(&json!({ "length": group.count + growth })).ok()?;
+            let payload = group
+                .layout
+                .encode(&json!({ "length": group.count + growth }))
+                .ok()?;
             self.edit(Side::Server, group.count_at, payload);
         }
         Some(())
     }
 
-    fn packet(&mut self, PacketFrame { protocol, def, payload, wire, .. }: PacketFrame) -> Option<()> {
-        let place = wire.end.checked_sub((payload.len() + def.size.prefix_length()) as u64)?..wire.end;
+    fn packet(
+        &mut self,
+        PacketFrame {
+            protocol,
+            def,
+            payload,
+            wire,
+            ..
+        }: PacketFrame,
+    ) -> Option<()> {
+        let place = wire
+            .end
+            .checked_sub((payload.len() + def.size.prefix_length()) as u64)?
+            ..wire.end;
         if def.role == Some(Role::Hop) {
             let new = self.rerouted(def.layout.as_ref()?, payload)?;
             self.resize(place, def.size, &new);
@@ -170,12 +230,27 @@ impl Editor {
         }
         // The number of packets stays, since each has used up an ISAAC value. The last one takes up the difference.
         let fragments = std::mem::take(&mut self.fragments);
-        let joined: Vec<u8> = fragments.iter().flat_map(|(_, payload)| &payload[1..]).copied().collect();
-        let list = self.rerouted(protocol.layout("world_list")?, &joined).filter(|_| last)?;
+        let joined: Vec<u8> = fragments
+            .iter()
+            .flat_map(|(_, payload)| &payload[1..])
+            .copied()
+            .collect();
+        let list = self
+            .rerouted(protocol.layout("world_list")?, &joined)
+            .filter(|_| last)?;
         let last_length = (list.len() + payload.len()).saturating_sub(joined.len());
         let mut rest = &list[..];
-        for (place, old) in fragments.into_iter().filter(|_| def.size.holds(last_length)) {
-            let piece = rest.split_off(..if old[0] == 1 { rest.len() } else { rest.len().min(old.len() - 1) })?;
+        for (place, old) in fragments
+            .into_iter()
+            .filter(|_| def.size.holds(last_length))
+        {
+            let piece = rest.split_off(
+                ..if old[0] == 1 {
+                    rest.len()
+                } else {
+                    rest.len().min(old.len() - 1)
+                },
+            )?;
             self.resize(place, def.size, &[&old[..1], piece].concat());
         }
         Some(())
@@ -183,7 +258,10 @@ impl Editor {
 
     /// Signs what the server signed where its key shows that, and otherwise what the game's own servers sign.
     fn resign(&mut self, group: Group) -> Option<()> {
-        let (mut data, keys) = (container::unpack(group.container?, None).ok()?, &self.settings.keys);
+        let (mut data, keys) = (
+            container::unpack(group.container?, None).ok()?,
+            &self.settings.keys,
+        );
         let master = MasterIndex::parse(&data, true).ok()?;
         let signed = keys
             .server
@@ -193,8 +271,18 @@ impl Editor {
         data.truncate(master.signed_length);
         data.extend(keys.proxy.first()?.decrypt(&signed)?);
         let packed = container::pack(&data, Compression::None);
-        let framed = js5_framing::response(Family::Rs2, TABLES, MASTER_INDEX, &packed, group.response.prefetch);
-        self.edit(Side::Server, group.wire, framed.into_iter().map(|byte| byte ^ group.xor).collect());
+        let framed = js5_framing::response(
+            Family::Rs2,
+            TABLES,
+            MASTER_INDEX,
+            &packed,
+            group.response.prefetch,
+        );
+        self.edit(
+            Side::Server,
+            group.wire,
+            framed.into_iter().map(|byte| byte ^ group.xor).collect(),
+        );
         Some(())
     }
 }
@@ -203,19 +291,28 @@ impl Sink for Editor {
     fn frame(&mut self, _: u64, frame: Frame) {
         match frame {
             Frame::Login(login) => self.swap(login),
-            Frame::Response { def: Some((def, layout)), body, wire, .. } if self.reroutes() && def.overstates == 0 => {
-                self.rerouted(layout, body).map(|new| self.resize(wire.start + 1..wire.end, def.size, &new))
-            }
+            Frame::Response {
+                def: Some((def, layout)),
+                body,
+                wire,
+                ..
+            } if self.reroutes() && def.overstates == 0 => self
+                .rerouted(layout, body)
+                .map(|new| self.resize(wire.start + 1..wire.end, def.size, &new)),
             Frame::Packet(packet) if packet.from == Side::Server && self.reroutes() => {
                 let end = packet.wire.end;
                 match packet.def.role {
                     Some(Role::GroupStart) if self.group.is_none() => self.begin_group(&packet),
-                    Some(role) if role.names_host() && packet.def.masked_from.is_none() => self.packet(packet),
+                    Some(role) if role.names_host() && packet.def.masked_from.is_none() => {
+                        self.packet(packet)
+                    }
                     _ => None,
                 };
                 self.end_group(end)
             }
-            Frame::Undecoded { from: Side::Server, .. } => self.group.take().map(drop),
+            Frame::Undecoded {
+                from: Side::Server, ..
+            } => self.group.take().map(drop),
             Frame::Js5Response(group) => self.resign(group),
             Frame::Js5Hello { protocol, .. } if protocol.family != Family::Rs2 => {
                 Arc::make_mut(&mut self.settings).resigns_js5 = false;

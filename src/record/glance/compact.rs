@@ -47,7 +47,9 @@ pub fn parse(line: &str) -> Option<Glance<'_>> {
             _ if rest.take("\"name\":") => glance.name = rest.text()?.into(),
             _ if rest.take("\"length\":") => glance.length = Some(rest.number()?),
             _ if rest.take("\"payload\":") => glance.payload = Some(rest.text()?),
-            _ if rest.take("\"fields\":") => glance.fields = Some(rest.value().filter(|it| it.get() != "null")?),
+            _ if rest.take("\"fields\":") => {
+                glance.fields = Some(rest.value().filter(|it| it.get() != "null")?)
+            }
             _ if rest.take("\"changes\":[") => glance.changes = rest.changes()?,
             _ if rest.take("\"redacted\":true") => glance.redacted = true,
             _ if rest.take("\"withheld\":true") => glance.withheld = true,
@@ -55,7 +57,12 @@ pub fn parse(line: &str) -> Option<Glance<'_>> {
         }
         if !rest.take(",") {
             rest.expect("}").filter(|()| rest.at == line.len())?;
-            return Some(Glance { seq: seq?, time_us: time_us?, kind: kind?, ..glance });
+            return Some(Glance {
+                seq: seq?,
+                time_us: time_us?,
+                kind: kind?,
+                ..glance
+            });
         }
     }
 }
@@ -87,7 +94,10 @@ impl<'a> Rest<'a> {
     fn number(&mut self) -> Option<u64> {
         let (bytes, mut number, mut digits) = (self.bytes(), 0u64, 0);
         while let Some(digit @ b'0'..=b'9') = bytes.get(digits) {
-            (number, digits) = (number.wrapping_mul(10).wrapping_add((digit - b'0').into()), digits + 1);
+            (number, digits) = (
+                number.wrapping_mul(10).wrapping_add((digit - b'0').into()),
+                digits + 1,
+            );
         }
         self.at += digits;
         (digits == 1 || (2..20).contains(&digits) && bytes[0] != b'0').then_some(number)
@@ -97,14 +107,20 @@ impl<'a> Rest<'a> {
     fn text(&mut self) -> Option<&'a str> {
         self.expect("\"")?;
         let start = self.at;
-        self.at += self.bytes().iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < b' ')?;
+        self.at += self
+            .bytes()
+            .iter()
+            .position(|&byte| byte == b'"' || byte == b'\\' || byte < b' ')?;
         self.expect("\"")?;
         self.line.get(start..self.at - 1)
     }
 
     #[inline]
     fn value(&mut self) -> Option<&'a RawValue> {
-        let rest = self.line.get(self.at..).filter(|rest| rest.as_bytes().first() > Some(&b' '))?;
+        let rest = self
+            .line
+            .get(self.at..)
+            .filter(|rest| rest.as_bytes().first() > Some(&b' '))?;
         let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()?;
         self.at += value.get().len();
         Some(value)
@@ -119,7 +135,9 @@ impl<'a> Rest<'a> {
                 _ if self.take("\"varbit\"") => VarKind::Varbit,
                 _ => self.expect("\"varc\"").map(|()| VarKind::Varc)?,
             };
-            let id = self.expect(",\"id\":").and_then(|()| self.number()?.try_into().ok())?;
+            let id = self
+                .expect(",\"id\":")
+                .and_then(|()| self.number()?.try_into().ok())?;
             let old = self.expect(",\"old\":").and_then(|()| self.value())?;
             let new = self.expect(",\"new\":").and_then(|()| self.value())?;
             if self.take(",\"name\":") {
@@ -142,16 +160,46 @@ mod tests {
     #[test]
     fn whatever_it_reads_serde_reads_the_same() {
         assert!(parse(LINE).is_some());
-        let pieces =
-            ["", "0", "9", "99999999999999999999", "-", ".5", " ", "\"", "\\", ",", "}", "]", "\x1b", "é", "null"];
+        let pieces = [
+            "",
+            "0",
+            "9",
+            "99999999999999999999",
+            "-",
+            ".5",
+            " ",
+            "\"",
+            "\\",
+            ",",
+            "}",
+            "]",
+            "\x1b",
+            "é",
+            "null",
+        ];
         for (at, old) in LINE.char_indices() {
             let (before, from, after) = (&LINE[..at], &LINE[at..], &LINE[at + old.len_utf8()..]);
-            let edits =
-                pieces.iter().flat_map(|piece| [[before, piece, from], [before, piece, after], [before, piece, ""]]);
+            let edits = pieces.iter().flat_map(|piece| {
+                [
+                    [before, piece, from],
+                    [before, piece, after],
+                    [before, piece, ""],
+                ]
+            });
             for line in edits.map(|parts| parts.concat()) {
                 let Some(quick) = parse(&line) else { continue };
-                let careful = serde_json::from_str::<Glance>(&line).unwrap_or_else(|error| panic!("{error}: {line}"));
-                assert_eq!(format!("{quick:?}"), format!("{:?}", Glance { line: &line, ..careful }));
+                let careful = serde_json::from_str::<Glance>(&line)
+                    .unwrap_or_else(|error| panic!("{error}: {line}"));
+                assert_eq!(
+                    format!("{quick:?}"),
+                    format!(
+                        "{:?}",
+                        Glance {
+                            line: &line,
+                            ..careful
+                        }
+                    )
+                );
             }
         }
     }

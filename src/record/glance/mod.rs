@@ -54,7 +54,10 @@ pub struct ChangeGlance<'a> {
 
 impl<'a> Glance<'a> {
     pub fn parse(line: &'a str) -> serde_json::Result<Self> {
-        compact::parse(line).map_or_else(|| serde_json::from_str(line).map(|glance| Self { line, ..glance }), Ok)
+        compact::parse(line).map_or_else(
+            || serde_json::from_str(line).map(|glance| Self { line, ..glance }),
+            Ok,
+        )
     }
 
     pub fn is_packet(&self) -> bool {

@@ -74,15 +74,36 @@ impl Help {
     }
 
     pub fn draw(&mut self, screen: Rect, buffer: &mut Buffer) {
-        let area = screen.centered(Constraint::Max(80), Constraint::Max(COLUMNS[0].len() as u16 + 2));
+        let area = screen.centered(
+            Constraint::Max(80),
+            Constraint::Max(COLUMNS[0].len() as u16 + 2),
+        );
         Clear.render(area, buffer);
-        let inner = look::frame("Keys", "the mouse clicks and scrolls · esc closes", true, area, buffer);
-        self.scroll = self.scroll.min(COLUMNS[0].len().saturating_sub(inner.height.into()));
-        for (keys, area) in COLUMNS.iter().zip(Layout::horizontal([Constraint::Fill(1); 2]).areas::<2>(inner)) {
-            let width = keys.iter().map(|(key, _)| key.chars().count()).max().unwrap_or(0);
+        let inner = look::frame(
+            "Keys",
+            "the mouse clicks and scrolls · esc closes",
+            true,
+            area,
+            buffer,
+        );
+        self.scroll = self
+            .scroll
+            .min(COLUMNS[0].len().saturating_sub(inner.height.into()));
+        for (keys, area) in COLUMNS
+            .iter()
+            .zip(Layout::horizontal([Constraint::Fill(1); 2]).areas::<2>(inner))
+        {
+            let width = keys
+                .iter()
+                .map(|(key, _)| key.chars().count())
+                .max()
+                .unwrap_or(0);
             let lines = keys[self.scroll..].iter().map(|&(key, what)| match key {
                 "" => Line::styled(format!(" {what}"), look::STRONG),
-                _ => Line::from(vec![Span::styled(format!(" {key:<width$} "), look::ACCENT), what.into()]),
+                _ => Line::from(vec![
+                    Span::styled(format!(" {key:<width$} "), look::ACCENT),
+                    what.into(),
+                ]),
             });
             look::put_all(lines, area, buffer);
         }

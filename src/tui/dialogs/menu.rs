@@ -24,7 +24,12 @@ impl Menu {
     /// Each text with its key and its name. Empty ones are left out.
     pub fn of_copies(texts: impl IntoIterator<Item = (char, &'static str, String)>) -> Self {
         let offered = texts.into_iter().filter(|(.., text)| !text.is_empty());
-        Self { title: "Copy", items: offered.map(|(key, name, text)| (key, name.into(), Choice::Copy(text))).collect() }
+        Self {
+            title: "Copy",
+            items: offered
+                .map(|(key, name, text)| (key, name.into(), Choice::Copy(text)))
+                .collect(),
+        }
     }
 
     pub fn of_exports(model: &Model) -> Self {
@@ -37,23 +42,48 @@ impl Menu {
             ));
         }
         let (marks, selected) = (model.marks.all(), model.selected_seq().unwrap_or(0));
-        if let Some([from, to]) = marks.windows(2).find(|pair| selected <= pair[1].seq).or(marks.windows(2).last()) {
-            let words = format!("those between the marks {} and {}", printable(&from.name), printable(&to.name));
+        if let Some([from, to]) = marks
+            .windows(2)
+            .find(|pair| selected <= pair[1].seq)
+            .or(marks.windows(2).last())
+        {
+            let words = format!(
+                "those between the marks {} and {}",
+                printable(&from.name),
+                printable(&to.name)
+            );
             items.push(('m', words, Selection::Between(from.seq, to.seq)));
         }
-        let items = items.into_iter().map(|(key, words, selection)| (key, words, Choice::Export(selection)));
-        Self { title: "Export", items: items.collect() }
+        let items = items
+            .into_iter()
+            .map(|(key, words, selection)| (key, words, Choice::Export(selection)));
+        Self {
+            title: "Export",
+            items: items.collect(),
+        }
     }
 
     pub fn choose(&self, event: &Event) -> Option<Choice> {
         let pressed = event.as_key_event()?.code.as_char()?;
-        self.items.iter().find(|(key, ..)| *key == pressed).map(|(.., choice)| choice.clone())
+        self.items
+            .iter()
+            .find(|(key, ..)| *key == pressed)
+            .map(|(.., choice)| choice.clone())
     }
 
     pub fn draw(&self, screen: Rect, buffer: &mut Buffer) {
         let line = |(key, words, _): &(char, String, _)| {
-            Line::from(vec![Span::styled(format!(" {key}  "), look::ACCENT), words.clone().into()])
+            Line::from(vec![
+                Span::styled(format!(" {key}  "), look::ACCENT),
+                words.clone().into(),
+            ])
         };
-        super::sheet(self.title, "esc cancels", self.items.iter().map(line).collect(), screen, buffer);
+        super::sheet(
+            self.title,
+            "esc cancels",
+            self.items.iter().map(line).collect(),
+            screen,
+            buffer,
+        );
     }
 }

@@ -30,7 +30,12 @@ pub enum Reply {
 }
 
 impl Dialog {
-    pub fn handle(&mut self, event: &Event, model: &Model, earlier_filters: &[String]) -> Option<Reply> {
+    pub fn handle(
+        &mut self,
+        event: &Event,
+        model: &Model,
+        earlier_filters: &[String],
+    ) -> Option<Reply> {
         match self {
             Self::Prompt(prompt) => prompt.handle(event, &model.digest.glossary, earlier_filters),
             Self::Menu(menu) => Some(menu.choose(event).map_or(Reply::Cancel, Reply::Chosen)),
@@ -52,7 +57,11 @@ impl Dialog {
 /// Draws lines in a frame at the foot of the screen, and gives their place.
 fn sheet(title: &str, footnote: &str, lines: Vec<Line>, screen: Rect, buffer: &mut Buffer) -> Rect {
     let height = screen.height.min(lines.len() as u16 + 2);
-    let area = Rect { y: screen.bottom() - height, height, ..screen };
+    let area = Rect {
+        y: screen.bottom() - height,
+        height,
+        ..screen
+    };
     Clear.render(area, buffer);
     let inner = look::frame(title, footnote, true, area, buffer);
     look::put_all(lines, inner, buffer);

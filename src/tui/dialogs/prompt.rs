@@ -40,30 +40,59 @@ pub struct Prompt {
 impl Prompt {
     pub fn new(question: Question, so_far: &str) -> Self {
         let input = Input::new(printable(so_far).into());
-        Self { question, input, completion: Completion::default(), chosen: None, back: 0, error: None }
+        Self {
+            question,
+            input,
+            completion: Completion::default(),
+            chosen: None,
+            back: 0,
+            error: None,
+        }
     }
 
-    pub fn handle(&mut self, event: &Event, glossary: &Glossary, earlier: &[String]) -> Option<Reply> {
+    pub fn handle(
+        &mut self,
+        event: &Event,
+        glossary: &Glossary,
+        earlier: &[String],
+    ) -> Option<Reply> {
         let is_filter = self.question == Question::Filter;
         self.error = None;
         match event.as_key_event().map(|key| key.code) {
             Some(KeyCode::Esc) => return Some(Reply::Cancel),
             Some(KeyCode::Enter) => {
-                self.error = is_filter.then(|| Filter::parse(self.input.value(), glossary).err()).flatten();
-                return self.error.is_none().then(|| Reply::Answer(self.question, self.input.value().trim().into()));
+                self.error = is_filter
+                    .then(|| Filter::parse(self.input.value(), glossary).err())
+                    .flatten();
+                return self
+                    .error
+                    .is_none()
+                    .then(|| Reply::Answer(self.question, self.input.value().trim().into()));
             }
             Some(key @ (KeyCode::Tab | KeyCode::BackTab)) if is_filter => {
                 self.complete(key == KeyCode::Tab, glossary);
                 return None;
             }
             Some(key @ (KeyCode::Up | KeyCode::Down)) if is_filter => {
-                self.back =
-                    if key == KeyCode::Up { earlier.len().min(self.back + 1) } else { self.back.saturating_sub(1) };
-                self.input = Input::new(earlier.get(earlier.len() - self.back).cloned().unwrap_or_default());
+                self.back = if key == KeyCode::Up {
+                    earlier.len().min(self.back + 1)
+                } else {
+                    self.back.saturating_sub(1)
+                };
+                self.input = Input::new(
+                    earlier
+                        .get(earlier.len() - self.back)
+                        .cloned()
+                        .unwrap_or_default(),
+                );
             }
             Some(_) => drop(self.input.handle_event(event)),
             None => {
-                let pasted = event.as_paste_event().unwrap_or("").chars().map(|c| if c.is_control() { ' ' } else { c });
+                let pasted = event
+                    .as_paste_event()
+                    .unwrap_or("")
+                    .chars()
+                    .map(|c| if c.is_control() { ' ' } else { c });
                 pasted.for_each(|c| _ = self.input.handle(InputRequest::InsertChar(c)));
             }
         }
@@ -76,7 +105,10 @@ impl Prompt {
 
     fn before_cursor(&self) -> &str {
         let text = self.input.value();
-        &text[..text.char_indices().nth(self.input.cursor()).map_or(text.len(), |(at, _)| at)]
+        &text[..text
+            .char_indices()
+            .nth(self.input.cursor())
+            .map_or(text.len(), |(at, _)| at)]
     }
 
     fn complete(&mut self, forward: bool, glossary: &Glossary) {
@@ -84,30 +116,40 @@ impl Prompt {
             self.completion = complete(self.before_cursor(), glossary);
         }
         let Completion { start, choices } = &self.completion;
-        let Some(last) = choices.len().checked_sub(1) else { return };
+        let Some(last) = choices.len().checked_sub(1) else {
+            return;
+        };
         let chosen = match self.chosen {
             Some(at) if forward => (at + 1) % choices.len(),
             None if forward => 0,
             at => at.and_then(|at| at.checked_sub(1)).unwrap_or(last),
         };
         let text = self.input.value();
-        let (before, after) = (format!("{}{}", &text[..*start], choices[chosen]), &text[self.before_cursor().len()..]);
+        let (before, after) = (
+            format!("{}{}", &text[..*start], choices[chosen]),
+            &text[self.before_cursor().len()..],
+        );
         self.input = Input::new(format!("{before}{after}")).with_cursor(before.chars().count());
         self.chosen = Some(chosen);
     }
 
     pub fn draw(&self, screen: Rect, buffer: &mut Buffer) -> Position {
         let (title, example) = match self.question {
-            Question::Filter => {
-                ("Filter".into(), "such as: name == VARP_LARGE and id == 7, from == client, varbit == 26")
-            }
+            Question::Filter => (
+                "Filter".into(),
+                "such as: name == VARP_LARGE and id == 7, from == client, varbit == 26",
+            ),
             Question::Search => ("Search".into(), "text, or bytes in hex such as 0a ff"),
             Question::GoTo => ("Go to".into(), "a seq number, or a mark's name or note"),
             Question::Note(seq) => (format!("Mark record {seq}"), "a note, or nothing"),
-            Question::Name(var) => (format!("Name {var}"), "the name is kept for the next time; nothing removes it"),
-            Question::Narrow => {
-                ("Find variables".into(), "an id or part of a name; with --cache, also of a loc or NPC")
-            }
+            Question::Name(var) => (
+                format!("Name {var}"),
+                "the name is kept for the next time; nothing removes it",
+            ),
+            Question::Narrow => (
+                "Find variables".into(),
+                "an id or part of a name; with --cache, also of a loc or NPC",
+            ),
         };
         let room = usize::from(screen.width).saturating_sub(5);
         let scroll = self.input.visual_scroll(room);
@@ -116,14 +158,31 @@ impl Prompt {
         if let Some(error) = &self.error {
             lines.push(Line::styled(scrolled(&error.carets()), look::ERROR));
             let message = bars::wrap(&printable(&error.message), screen.width - 2);
-            lines.extend(message.into_iter().map(|line| Line::styled(line, look::ERROR)));
+            lines.extend(
+                message
+                    .into_iter()
+                    .map(|line| Line::styled(line, look::ERROR)),
+            );
         } else if self.completion.choices.is_empty() {
             lines.push(Line::styled(format!(" {example}"), look::FAINT));
         } else {
-            let choices = self.completion.choices.iter().enumerate().skip(self.chosen.unwrap_or(0).saturating_sub(1));
-            let style = |at| if Some(at) == self.chosen { look::SELECTED } else { look::FAINT };
+            let choices = self
+                .completion
+                .choices
+                .iter()
+                .enumerate()
+                .skip(self.chosen.unwrap_or(0).saturating_sub(1));
+            let style = |at| {
+                if Some(at) == self.chosen {
+                    look::SELECTED
+                } else {
+                    look::FAINT
+                }
+            };
             lines.push(
-                choices.map(|(at, choice)| Span::styled(format!(" {} ", printable(choice)), style(at))).collect(),
+                choices
+                    .map(|(at, choice)| Span::styled(format!(" {} ", printable(choice)), style(at)))
+                    .collect(),
             );
         }
         let keys = if self.question == Question::Filter {
@@ -132,6 +191,9 @@ impl Prompt {
             "esc cancels"
         };
         let inner = super::sheet(&title, keys, lines, screen, buffer);
-        Position::new(inner.x + 1 + self.input.visual_cursor().saturating_sub(scroll) as u16, inner.y)
+        Position::new(
+            inner.x + 1 + self.input.visual_cursor().saturating_sub(scroll) as u16,
+            inner.y,
+        )
     }
 }

@@ -47,8 +47,18 @@ impl Bytes {
         });
     }
 
-    pub fn draw(&mut self, tree: &Tree, field: Option<&Node>, focused: bool, area: Rect, buffer: &mut Buffer) {
-        let (len, field) = (tree.bytes.len(), field.filter(|node| !node.odd && !node.bits.is_empty()));
+    pub fn draw(
+        &mut self,
+        tree: &Tree,
+        field: Option<&Node>,
+        focused: bool,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
+        let (len, field) = (
+            tree.bytes.len(),
+            field.filter(|node| !node.odd && !node.bits.is_empty()),
+        );
         let lit = field.map(Node::bytes).unwrap_or_default();
         let footnote = match field {
             Some(Node { bits, .. }) if bits.start % 8 + bits.end % 8 > 0 => {
@@ -60,7 +70,11 @@ impl Bytes {
             _ => lit.clone().map(|at| format!("byte {at}")).collect(),
         };
         let inner = look::frame(&count(len, "byte"), &footnote, focused, area, buffer);
-        let per_line = [16, 8].into_iter().find(|&per_line| width(per_line) <= area.width).unwrap_or(4).into();
+        let per_line = [16, 8]
+            .into_iter()
+            .find(|&per_line| width(per_line) <= area.width)
+            .unwrap_or(4)
+            .into();
         (self.per_line, self.left, self.lines.at) = (per_line, inner.x, self.at / per_line);
 
         let style = |at| match at {
@@ -69,25 +83,35 @@ impl Bytes {
             _ => PLAIN,
         };
         let gap_before = |at: usize, start: usize| match at {
-            _ if focused && at == self.at && at < start + per_line => Span::styled("[", look::STRONG),
+            _ if focused && at == self.at && at < start + per_line => {
+                Span::styled("[", look::STRONG)
+            }
             _ if focused && at == self.at + 1 && at > start => Span::styled("]", look::STRONG),
-            _ if at > start.max(lit.start) && at < lit.end.min(start + per_line) => Span::styled(" ", LIT),
+            _ if at > start.max(lit.start) && at < lit.end.min(start + per_line) => {
+                Span::styled(" ", LIT)
+            }
             _ => Span::raw(" "),
         };
-        let lines = self.lines.window(len.div_ceil(per_line), inner).map(|line| {
-            let (start, end) = (line * per_line, (line + 1) * per_line);
-            let hex =
-                |at| tree.bytes.get(at).map_or(Span::raw("  "), |byte| Span::styled(format!("{byte:02x}"), style(at)));
-            let letter = |at: usize| match tree.bytes[at] {
-                byte @ b' '..=b'~' => Span::styled(char::from(byte).to_string(), style(at)),
-                _ => Span::styled("·", if lit.contains(&at) { LIT } else { FAINT }),
-            };
-            let mut line = Line::from(Span::styled(format!("{start:04x}"), FAINT));
-            line.extend((start..end).flat_map(|at| [gap_before(at, start), hex(at)]));
-            line.push_span(gap_before(end, start));
-            line.extend((start..end.min(len)).map(letter));
-            line
-        });
+        let lines = self
+            .lines
+            .window(len.div_ceil(per_line), inner)
+            .map(|line| {
+                let (start, end) = (line * per_line, (line + 1) * per_line);
+                let hex = |at| {
+                    tree.bytes.get(at).map_or(Span::raw("  "), |byte| {
+                        Span::styled(format!("{byte:02x}"), style(at))
+                    })
+                };
+                let letter = |at: usize| match tree.bytes[at] {
+                    byte @ b' '..=b'~' => Span::styled(char::from(byte).to_string(), style(at)),
+                    _ => Span::styled("·", if lit.contains(&at) { LIT } else { FAINT }),
+                };
+                let mut line = Line::from(Span::styled(format!("{start:04x}"), FAINT));
+                line.extend((start..end).flat_map(|at| [gap_before(at, start), hex(at)]));
+                line.push_span(gap_before(end, start));
+                line.extend((start..end.min(len)).map(letter));
+                line
+            });
         look::put_all(lines, inner, buffer);
     }
 }

@@ -20,20 +20,40 @@ fn words(conn: ConnId, it: &Connection) -> String {
 
 /// The open ones, if there are more than fit.
 fn latest(stats: &Stats, most: usize) -> Vec<(&ConnId, &Connection)> {
-    let newest_first = |closed| stats.connections.iter().rev().filter(move |(_, it)| it.closed == closed);
-    let mut latest: Vec<_> = newest_first(false).chain(newest_first(true)).take(most).collect();
+    let newest_first = |closed| {
+        stats
+            .connections
+            .iter()
+            .rev()
+            .filter(move |(_, it)| it.closed == closed)
+    };
+    let mut latest: Vec<_> = newest_first(false)
+        .chain(newest_first(true))
+        .take(most)
+        .collect();
     latest.sort_by_key(|(conn, _)| **conn);
     latest
 }
 
 pub fn draw(stats: &Stats, area: Rect, buffer: &mut Buffer) {
     let all = stats.connections.len();
-    let footnote = if all > MAX_LINES { format!("4 lists all {all}") } else { String::new() };
+    let footnote = if all > MAX_LINES {
+        format!("4 lists all {all}")
+    } else {
+        String::new()
+    };
     let inner = look::frame("Connections", &footnote, false, area, buffer);
     let lines = latest(stats, MAX_LINES).into_iter().map(|(&conn, it)| {
-        let (dot, style) = if it.closed { ('○', look::FAINT) } else { ('●', look::PLAIN) };
-        let packets =
-            if it.packets > 0 && !it.closed { format!(", {}", count(it.packets, "packet")) } else { String::new() };
+        let (dot, style) = if it.closed {
+            ('○', look::FAINT)
+        } else {
+            ('●', look::PLAIN)
+        };
+        let packets = if it.packets > 0 && !it.closed {
+            format!(", {}", count(it.packets, "packet"))
+        } else {
+            String::new()
+        };
         Line::styled(format!(" {dot} {}{packets}", words(conn, it)), style)
     });
     look::put_all(lines, inner, buffer);
@@ -48,5 +68,9 @@ pub fn in_one_line(stats: &Stats, width: u16) -> String {
             .collect::<Vec<_>>()
             .join(" · ")
     };
-    (2..=3).rev().map(line).find(|line| line.chars().count() + 12 <= width.into()).unwrap_or_else(|| line(1))
+    (2..=3)
+        .rev()
+        .map(line)
+        .find(|line| line.chars().count() + 12 <= width.into())
+        .unwrap_or_else(|| line(1))
 }

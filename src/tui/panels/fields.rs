@@ -26,7 +26,9 @@ impl Fields {
     /// The cursor keeps its line, which in a packet of the same kind is the same field.
     pub fn show(&mut self, tree: &Tree) {
         let is_long = |(at, node): (usize, &Node)| {
-            let below = tree.nodes[at + 1..].iter().take_while(|next| next.depth > node.depth);
+            let below = tree.nodes[at + 1..]
+                .iter()
+                .take_while(|next| next.depth > node.depth);
             node.nest == Some(Nest::List) && below.take(MAX_UNFOLDED + 1).count() > MAX_UNFOLDED
         };
         self.folded = tree.nodes.iter().enumerate().map(is_long).collect();
@@ -53,19 +55,29 @@ impl Fields {
     /// Selects the innermost node that covers a byte, and unfolds what hides it.
     pub fn select_byte(&mut self, tree: &Tree, byte: usize) {
         let covers = |node: &Node| node.bytes().contains(&byte);
-        let single = tree.nodes.iter().position(|node| node.nest.is_none() && covers(node));
-        let Some(found) = single.or_else(|| tree.nodes.iter().rposition(covers)) else { return };
-        std::iter::successors(parent(tree, found), |&at| parent(tree, at)).for_each(|at| self.folded[at] = false);
+        let single = tree
+            .nodes
+            .iter()
+            .position(|node| node.nest.is_none() && covers(node));
+        let Some(found) = single.or_else(|| tree.nodes.iter().rposition(covers)) else {
+            return;
+        };
+        std::iter::successors(parent(tree, found), |&at| parent(tree, at))
+            .for_each(|at| self.folded[at] = false);
         self.refold(tree);
         self.cursor.at = self.visible.partition_point(|&at| at < found);
     }
 
     pub fn follow(&mut self, tree: &Tree, input: Input) {
-        let Some(&at) = self.visible.get(self.cursor.at) else { return };
+        let Some(&at) = self.visible.get(self.cursor.at) else {
+            return;
+        };
         let can_fold = tree.nodes[at].nest.is_some();
         match input {
             Input::Left if !can_fold || self.folded[at] => {
-                self.cursor.at = self.visible.partition_point(|&other| other < parent(tree, at).unwrap_or(at));
+                self.cursor.at = self
+                    .visible
+                    .partition_point(|&other| other < parent(tree, at).unwrap_or(at));
             }
             Input::Left | Input::Right | Input::Enter if can_fold => {
                 self.folded[at] = !self.folded[at] && input != Input::Right;
@@ -75,14 +87,32 @@ impl Fields {
         }
     }
 
-    pub fn draw(&mut self, tree: &Tree, title: &str, focused: bool, area: Rect, buffer: &mut Buffer) {
+    pub fn draw(
+        &mut self,
+        tree: &Tree,
+        title: &str,
+        focused: bool,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
         let selected = self.selected(tree);
-        let mut inner = look::frame(title, &selected.map(place).unwrap_or_default(), focused, area, buffer);
+        let mut inner = look::frame(
+            title,
+            &selected.map(place).unwrap_or_default(),
+            focused,
+            area,
+            buffer,
+        );
         if tree.nodes.is_empty() {
             return look::prose(Line::styled("It has no fields.", FAINT), inner, buffer);
         }
-        let (width, nodes) = (usize::from(inner.width), || self.visible.iter().map(|&at| &tree.nodes[at]));
-        let name_width = nodes().filter(|node| node.link.is_none()).map(|node| 2 * node.depth + node.name.len()).max();
+        let (width, nodes) = (usize::from(inner.width), || {
+            self.visible.iter().map(|&at| &tree.nodes[at])
+        });
+        let name_width = nodes()
+            .filter(|node| node.link.is_none())
+            .map(|node| 2 * node.depth + node.name.len())
+            .max();
         let name_width = name_width.unwrap_or(0).min(width * 2 / 5);
         let line = |node: &Node, folded: bool| {
             let fold = node.nest.map_or(' ', |_| if folded { '+' } else { '-' });
@@ -95,28 +125,53 @@ impl Fields {
                 _ => (PLAIN, look::STRONG),
             };
             let name = Span::styled(format!("{name:<0$} ", name_width + 1), name_style);
-            let mut line = Line::from(vec![name, Span::styled(look::cut(&node.value, width), value_style)]);
-            let spare = width
-                .saturating_sub(line.width() + 2)
-                .min((name_width + 36).saturating_sub(line.width()).max(node.wire.len() + 2));
-            line.extend((spare > node.wire.len()).then(|| Span::styled(format!("{:>spare$}", node.wire), FAINT)));
+            let mut line = Line::from(vec![
+                name,
+                Span::styled(look::cut(&node.value, width), value_style),
+            ]);
+            let spare = width.saturating_sub(line.width() + 2).min(
+                (name_width + 36)
+                    .saturating_sub(line.width())
+                    .max(node.wire.len() + 2),
+            );
+            line.extend(
+                (spare > node.wire.len())
+                    .then(|| Span::styled(format!("{:>spare$}", node.wire), FAINT)),
+            );
             line
         };
         if let Some(node) = selected.filter(|node| focused && line(node, false).width() >= width) {
-            let mut whole = bars::wrap(&look::cut(&format!("{} {}", node.name, node.value), width * 20), inner.width);
+            let mut whole = bars::wrap(
+                &look::cut(&format!("{} {}", node.name, node.value), width * 20),
+                inner.width,
+            );
             whole.truncate(usize::from(inner.height / 2));
             inner.height -= whole.len() as u16;
-            let below = Rect { y: inner.bottom(), height: whole.len() as u16, ..inner };
-            look::put_all(whole.into_iter().map(|text| Line::styled(text, PLAIN.italic())), below, buffer);
+            let below = Rect {
+                y: inner.bottom(),
+                height: whole.len() as u16,
+                ..inner
+            };
+            look::put_all(
+                whole
+                    .into_iter()
+                    .map(|text| Line::styled(text, PLAIN.italic())),
+                below,
+                buffer,
+            );
         }
         let (visible, folded) = (&self.visible, &self.folded);
         self.cursor
-            .draw(visible.len(), focused, inner, buffer, |at| line(&tree.nodes[visible[at]], folded[visible[at]]));
+            .draw(visible.len(), focused, inner, buffer, |at| {
+                line(&tree.nodes[visible[at]], folded[visible[at]])
+            });
     }
 }
 
 fn parent(tree: &Tree, at: usize) -> Option<usize> {
-    tree.nodes[..at].iter().rposition(|node| node.depth < tree.nodes[at].depth)
+    tree.nodes[..at]
+        .iter()
+        .rposition(|node| node.depth < tree.nodes[at].depth)
 }
 
 /// How a node lies on the wire, as `u16le_add: v+128, low byte first`.
@@ -124,13 +179,25 @@ fn place(node: &Node) -> String {
     let wire = node.wire.as_str();
     let order = match () {
         _ if wire.contains("le") => Some("low byte first"),
-        _ if ["_badc", "_cdab", "_acb", "_bac"].iter().any(|order| wire.contains(order)) => Some("a is the high byte"),
+        _ if ["_badc", "_cdab", "_acb", "_bac"]
+            .iter()
+            .any(|order| wire.contains(order)) =>
+        {
+            Some("a is the high byte")
+        }
         _ => None,
     };
     let transforms = [("_add", "v+128"), ("_neg", "-v"), ("_sub", "128-v")];
-    let transform = transforms.into_iter().find(|(suffix, _)| wire.ends_with(suffix)).map(|(_, words)| words);
+    let transform = transforms
+        .into_iter()
+        .find(|(suffix, _)| wire.ends_with(suffix))
+        .map(|(_, words)| words);
     let raw = node.raw.as_ref().map(|raw| format!("is {raw}"));
-    let notes: Vec<_> = transform.into_iter().chain(order).chain(raw.as_deref()).collect();
+    let notes: Vec<_> = transform
+        .into_iter()
+        .chain(order)
+        .chain(raw.as_deref())
+        .collect();
     if notes.is_empty() || wire.is_empty() {
         format!("{wire}{}", notes.concat())
     } else {

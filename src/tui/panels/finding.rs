@@ -19,28 +19,56 @@ pub struct FindingText {
 
 impl FindingText {
     pub fn follow(&mut self, input: Input) {
-        self.scroll.follow(input, if matches!(input, Input::Click(_)) { 0 } else { self.stops });
+        self.scroll.follow(
+            input,
+            if matches!(input, Input::Click(_)) {
+                0
+            } else {
+                self.stops
+            },
+        );
     }
 
     pub fn draw(&mut self, finding: &Finding, focused: bool, area: Rect, buffer: &mut Buffer) {
         let mut lines = Vec::new();
         let mut add = |lead: &str, text: &str, style| {
-            let wrap = |line| bars::wrap(&printable(line), area.width.saturating_sub(2 + lead.len() as u16));
+            let wrap = |line| {
+                bars::wrap(
+                    &printable(line),
+                    area.width.saturating_sub(2 + lead.len() as u16),
+                )
+            };
             for (at, line) in text.lines().flat_map(wrap).enumerate() {
-                lines.push(Line::styled(format!("{:1$}{line}", if at == 0 { lead } else { "" }, lead.len()), style));
+                lines.push(Line::styled(
+                    format!("{:1$}{line}", if at == 0 { lead } else { "" }, lead.len()),
+                    style,
+                ));
             }
         };
         add("", &finding.message, look::of_severity(finding.severity));
-        finding.evidence.iter().for_each(|evidence| add(" -", evidence, look::PLAIN));
-        finding.next_step.iter().for_each(|step| add(" Next:", step, look::STRONG));
+        finding
+            .evidence
+            .iter()
+            .for_each(|evidence| add(" -", evidence, look::PLAIN));
+        finding
+            .next_step
+            .iter()
+            .for_each(|step| add(" Next:", step, look::STRONG));
 
-        self.stops = lines.len().saturating_sub(usize::from(area.height.saturating_sub(2))) + 1;
+        self.stops = lines
+            .len()
+            .saturating_sub(usize::from(area.height.saturating_sub(2)))
+            + 1;
         let footnote = match self.scroll.at + 1 < self.stops {
             true if focused => "↓ more",
             true => "tab, then ↓, for more",
             false => "",
         };
-        let title = format!("{} {}", finding.severity.as_str(), printable(finding.code.as_str()));
+        let title = format!(
+            "{} {}",
+            finding.severity.as_str(),
+            printable(finding.code.as_str())
+        );
         let inner = look::frame(&title, footnote, focused, area, buffer);
         self.scroll.window(self.stops, inner);
         look::put_all(lines.into_iter().skip(self.scroll.at), inner, buffer);

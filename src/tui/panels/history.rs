@@ -26,7 +26,10 @@ fn trail(model: &Model, var: Var, end: Row) -> &[Row] {
 
 impl History {
     fn find_place(&mut self, var: Var, trail: &[Row]) {
-        let held = self.held.filter(|(held, _)| *held == var).and_then(|(_, row)| trail.binary_search(&row).ok());
+        let held = self
+            .held
+            .filter(|(held, _)| *held == var)
+            .and_then(|(_, row)| trail.binary_search(&row).ok());
         self.cursor.at = held.map_or(0, |at| trail.len() - 1 - at);
     }
 
@@ -35,33 +38,86 @@ impl History {
         let trail = trail(model, var, end);
         self.find_place(var, trail);
         self.cursor.follow(input, trail.len());
-        self.held = trail.iter().rev().nth(self.cursor.at).map(|&row| (var, row));
+        self.held = trail
+            .iter()
+            .rev()
+            .nth(self.cursor.at)
+            .map(|&row| (var, row));
         self.held.map(|(_, row)| row)
     }
 
-    pub fn draw(&mut self, model: &Model, var: Var, end: Row, focused: bool, area: Rect, buffer: &mut Buffer) {
+    pub fn draw(
+        &mut self,
+        model: &Model,
+        var: Var,
+        end: Row,
+        focused: bool,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
         let (digest, trail) = (&model.digest, trail(model, var, end));
-        let inner = look::frame(&format!("History of {var}"), &count(trail.len(), "change"), focused, area, buffer);
+        let inner = look::frame(
+            &format!("History of {var}"),
+            &count(trail.len(), "change"),
+            focused,
+            area,
+            buffer,
+        );
         let Some(first) = trail.first().and_then(|&row| digest.entry(var, row)) else {
-            return look::prose(Line::styled("No packet has changed it.", FAINT), inner, buffer);
+            return look::prose(
+                Line::styled("No packet has changed it.", FAINT),
+                inner,
+                buffer,
+            );
         };
-        let bars = trail.len().min(usize::from(inner.width).saturating_sub(28).max(1));
-        let sampled = (1..=bars).filter_map(|bar| digest.entry(var, trail[bar * trail.len() / bars - 1]));
-        let values: Vec<_> = [first.old.number()].into_iter().chain(sampled.map(|entry| entry.new.number())).collect();
-        let range = format!(" {} to {}", values.iter().min().unwrap_or(&0), values.iter().max().unwrap_or(&0));
+        let bars = trail
+            .len()
+            .min(usize::from(inner.width).saturating_sub(28).max(1));
+        let sampled =
+            (1..=bars).filter_map(|bar| digest.entry(var, trail[bar * trail.len() / bars - 1]));
+        let values: Vec<_> = [first.old.number()]
+            .into_iter()
+            .chain(sampled.map(|entry| entry.new.number()))
+            .collect();
+        let range = format!(
+            " {} to {}",
+            values.iter().min().unwrap_or(&0),
+            values.iter().max().unwrap_or(&0)
+        );
         let stretch = (40 / values.len()).clamp(1, 4);
-        let chart: String = sparkline(&values).chars().flat_map(|bar| std::iter::repeat_n(bar, stretch)).collect();
-        let chart = Line::from(vec![Span::raw(" "), Span::styled(chart, look::ACCENT), Span::styled(range, FAINT)]);
+        let chart: String = sparkline(&values)
+            .chars()
+            .flat_map(|bar| std::iter::repeat_n(bar, stretch))
+            .collect();
+        let chart = Line::from(vec![
+            Span::raw(" "),
+            Span::styled(chart, look::ACCENT),
+            Span::styled(range, FAINT),
+        ]);
         let below = look::under_titles("", inner, buffer);
-        look::put_all((var.kind != VarKind::VarcString).then_some(chart), look::indented(inner), buffer);
+        look::put_all(
+            (var.kind != VarKind::VarcString).then_some(chart),
+            look::indented(inner),
+            buffer,
+        );
 
         self.find_place(var, trail);
         let seq_width = digest.index.rows().to_string().len();
         self.cursor.draw(trail.len(), focused, below, buffer, |at| {
-            let Some(it) = digest.entry(var, trail[trail.len() - 1 - at]) else { return Line::default() };
-            let effect = effect(var, it.old.number(), it.new.number(), &digest.glossary).unwrap_or_default();
+            let Some(it) = digest.entry(var, trail[trail.len() - 1 - at]) else {
+                return Line::default();
+            };
+            let effect =
+                effect(var, it.old.number(), it.new.number(), &digest.glossary).unwrap_or_default();
             Line::from(vec![
-                Span::styled(format!(" {}  record {:<seq_width$}  ", look::time(it.time_us), it.seq), FAINT),
+                Span::styled(
+                    format!(
+                        " {}  record {:<seq_width$}  ",
+                        look::time(it.time_us),
+                        it.seq
+                    ),
+                    FAINT,
+                ),
                 Span::raw(format!("{} → {}  {effect}", it.old, it.new)),
             ])
         });

@@ -41,29 +41,55 @@ impl Item {
         let summary = summary(&glance, &model.digest.glossary).ok()?;
         let (name_style, text_style) = match summary.from {
             _ if glance.kind == "finding" => {
-                let Body::Finding(finding) = glance.record().ok()?.body else { return None };
-                (look::of_severity(finding.severity), look::of_severity(finding.severity))
+                let Body::Finding(finding) = glance.record().ok()?.body else {
+                    return None;
+                };
+                (
+                    look::of_severity(finding.severity),
+                    look::of_severity(finding.severity),
+                )
             }
-            Some(from) if !glance.changes.is_empty() => (look::of_side(from), look::CHANGED.not_bold()),
+            Some(from) if !glance.changes.is_empty() => {
+                (look::of_side(from), look::CHANGED.not_bold())
+            }
             Some(from) => (look::of_side(from), PLAIN),
             None => (FAINT, FAINT),
         };
-        Some(Self { seq: glance.seq, time_us: glance.time_us, conn: glance.conn, summary, name_style, text_style })
+        Some(Self {
+            seq: glance.seq,
+            time_us: glance.time_us,
+            conn: glance.conn,
+            summary,
+            name_style,
+            text_style,
+        })
     }
 }
 
 impl List {
     /// Moves the selection. Any motion but the one to the end stops following.
     pub fn follow(&mut self, model: &mut Model, input: Input) {
-        let Some(place) = model.listing.place(&model.digest.index) else { return };
+        let Some(place) = model.listing.place(&model.digest.index) else {
+            return;
+        };
         self.cursor.at = place;
-        if self.cursor.follow(input, model.listing.len(&model.digest.index)) {
+        if self
+            .cursor
+            .follow(input, model.listing.len(&model.digest.index))
+        {
             model.listing.select(model.listing.row(self.cursor.at));
             model.listing.following = input == Input::Move(Motion::Last);
         }
     }
 
-    pub fn draw(&mut self, model: &Model, footnote: &str, focused: bool, area: Rect, buffer: &mut Buffer) {
+    pub fn draw(
+        &mut self,
+        model: &Model,
+        footnote: &str,
+        focused: bool,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
         let (listing, index) = (&model.listing, &model.digest.index);
         let inner = look::frame("Records", footnote, focused, area, buffer);
         let Some(place) = listing.place(index) else {
@@ -88,26 +114,56 @@ impl List {
         let inner = look::under_titles(&titles, inner, buffer);
 
         self.cursor.at = place;
-        self.cursor.draw(listing.len(index), focused, inner, buffer, |place| {
-            let row = listing.row(place);
-            let Some(item) = self.items.entry(row).or_insert_with(|| Item::read(model, row)) else {
-                return Line::styled(" this record is damaged", look::ERROR);
-            };
-            let side = item.summary.from.map_or("", |from| from.as_str());
-            let side = if is_roomy { format!("{side:<6} ") } else { format!("{side:<1.1}").to_uppercase() };
-            let origin = format!("{side}{}", item.conn.map(|conn| conn.to_string()).unwrap_or_default());
-            let mark = model.marks.at(item.seq);
-            let label = mark.map(|mark| format!("[{}] ", printable(format!("{} {}", mark.name, mark.note).trim_end())));
-            Line::from(vec![
-                Span::styled(if mark.is_some() { "◆" } else { " " }, look::WARNING),
-                Span::styled(format!("{:>seq_width$} {:>time_width$} ", item.seq, look::time(item.time_us)), FAINT),
-                Span::styled(
-                    format!("{origin:<origin_width$} {} ", look::cell(&item.summary.name, name_width)),
-                    item.name_style,
-                ),
-                Span::styled(label.unwrap_or_default(), look::WARNING),
-                Span::styled(look::cut(&item.summary.text, inner.width.into()), item.text_style),
-            ])
-        });
+        self.cursor
+            .draw(listing.len(index), focused, inner, buffer, |place| {
+                let row = listing.row(place);
+                let Some(item) = self
+                    .items
+                    .entry(row)
+                    .or_insert_with(|| Item::read(model, row))
+                else {
+                    return Line::styled(" this record is damaged", look::ERROR);
+                };
+                let side = item.summary.from.map_or("", |from| from.as_str());
+                let side = if is_roomy {
+                    format!("{side:<6} ")
+                } else {
+                    format!("{side:<1.1}").to_uppercase()
+                };
+                let origin = format!(
+                    "{side}{}",
+                    item.conn.map(|conn| conn.to_string()).unwrap_or_default()
+                );
+                let mark = model.marks.at(item.seq);
+                let label = mark.map(|mark| {
+                    format!(
+                        "[{}] ",
+                        printable(format!("{} {}", mark.name, mark.note).trim_end())
+                    )
+                });
+                Line::from(vec![
+                    Span::styled(if mark.is_some() { "◆" } else { " " }, look::WARNING),
+                    Span::styled(
+                        format!(
+                            "{:>seq_width$} {:>time_width$} ",
+                            item.seq,
+                            look::time(item.time_us)
+                        ),
+                        FAINT,
+                    ),
+                    Span::styled(
+                        format!(
+                            "{origin:<origin_width$} {} ",
+                            look::cell(&item.summary.name, name_width)
+                        ),
+                        item.name_style,
+                    ),
+                    Span::styled(label.unwrap_or_default(), look::WARNING),
+                    Span::styled(
+                        look::cut(&item.summary.text, inner.width.into()),
+                        item.text_style,
+                    ),
+                ])
+            });
     }
 }

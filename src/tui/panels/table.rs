@@ -8,12 +8,29 @@ use crate::analysis::describe::Table;
 use crate::tui::cursor::Cursor;
 use crate::tui::look;
 
-pub fn draw(title: &str, table: &Table, cursor: &mut Cursor, focused: bool, area: Rect, buffer: &mut Buffer) {
+pub fn draw(
+    title: &str,
+    table: &Table,
+    cursor: &mut Cursor,
+    focused: bool,
+    area: Rect,
+    buffer: &mut Buffer,
+) {
     let lines = table.lines();
     let (titles, rows) = (&lines[0], &lines[1..]);
     let is_cut = rows.len() + 3 > area.height.into() && !rows.is_empty();
-    let footnote = if is_cut { format!("{} of {}", cursor.at + 1, rows.len()) } else { String::new() };
+    let footnote = if is_cut {
+        format!("{} of {}", cursor.at + 1, rows.len())
+    } else {
+        String::new()
+    };
     let inner = look::frame(title, &footnote, focused, area, buffer);
-    let inner = look::under_titles(&format!(" {}", if rows.is_empty() { "none" } else { titles }), inner, buffer);
-    cursor.draw(rows.len(), focused, inner, buffer, |at| Line::raw(format!(" {}", rows[at])));
+    let inner = look::under_titles(
+        &format!(" {}", if rows.is_empty() { "none" } else { titles }),
+        inner,
+        buffer,
+    );
+    cursor.draw(rows.len(), focused, inner, buffer, |at| {
+        Line::raw(format!(" {}", rows[at]))
+    });
 }

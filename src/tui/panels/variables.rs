@@ -61,30 +61,57 @@ impl Variables {
 
     /// Lists the variables as they are before the row `end`.
     pub fn refresh(&mut self, model: &Model, end: Row) {
-        let source = Some((end, model.digest.player_or_last(model.player), model.version, self.choice.clone()));
+        let source = Some((
+            end,
+            model.digest.player_or_last(model.player),
+            model.version,
+            self.choice.clone(),
+        ));
         if self.source != source {
             (self.listed, self.source) = (list(model, end, &self.choice), source);
         }
-        self.cursor.at = self.listed.iter().position(|&(.., var)| Some(var) == self.held).unwrap_or(0);
+        self.cursor.at = self
+            .listed
+            .iter()
+            .position(|&(.., var)| Some(var) == self.held)
+            .unwrap_or(0);
     }
 
     /// Without `focused`, it has no cursor either.
-    pub fn draw(&mut self, model: &Model, end: Row, focused: Option<bool>, area: Rect, buffer: &mut Buffer) {
+    pub fn draw(
+        &mut self,
+        model: &Model,
+        end: Row,
+        focused: Option<bool>,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
         self.refresh(model, end);
         let (digest, notebook) = (&model.digest, &model.digest.glossary.notebook);
-        let whose = model.player_name().map(|name| format!(" of {name}")).unwrap_or_default();
+        let whose = model
+            .player_name()
+            .map(|name| format!(" of {name}"))
+            .unwrap_or_default();
         let when = match digest.seq(end.saturating_sub(1)) {
             Some(seq) if end < digest.index.rows() => format!("at record {seq}"),
             _ if model.growing => "now".into(),
             _ => "at the end".into(),
         };
         let footnote = match self.choice.only.as_str() {
-            "" if digest.varbits().is_empty() && !self.listed.is_empty() => "no varbits known: pass --cache".into(),
+            "" if digest.varbits().is_empty() && !self.listed.is_empty() => {
+                "no varbits known: pass --cache".into()
+            }
             "" if self.listed.is_empty() => String::new(),
             "" => count(self.listed.len(), "variable"),
             only => format!("{} like \"{}\"", self.listed.len(), printable(only)),
         };
-        let inner = look::frame(&format!("Variables{whose}, {when}"), &footnote, focused == Some(true), area, buffer);
+        let inner = look::frame(
+            &format!("Variables{whose}, {when}"),
+            &footnote,
+            focused == Some(true),
+            area,
+            buffer,
+        );
         if self.listed.is_empty() {
             let why = if self.choice.only.is_empty() {
                 "The server has set no variable yet."
@@ -95,13 +122,16 @@ impl Variables {
         }
         let shows_time = inner.width >= 64;
         let (value_width, note_width) = if shows_time { (26, 10) } else { (15, 0) };
-        let label_width =
-            usize::from(inner.width).saturating_sub(value_width + note_width + if shows_time { 5 } else { 3 });
+        let label_width = usize::from(inner.width)
+            .saturating_sub(value_width + note_width + if shows_time { 5 } else { 3 });
         let label_of = |var| label(var, &digest.glossary);
         let mut line = |at: usize| {
             let (standing, last, var) = self.listed[at];
             let change = last.and_then(|row| digest.entry(var, row));
-            let new = change.as_ref().map_or_else(|| digest.value(model.player, var, end), |change| change.new.clone());
+            let new = change.as_ref().map_or_else(
+                || digest.value(model.player, var, end),
+                |change| change.new.clone(),
+            );
             let note = match (standing, &change) {
                 (Standing::Muted, _) => "muted".into(),
                 (Standing::Clock, _) => "clock".into(),
@@ -110,22 +140,31 @@ impl Variables {
             };
             // With no column for it, the note takes the old value's place.
             let (old, note) = match shows_time || note.is_empty() {
-                true => (change.as_ref().map(|it| format!("{} → ", it.old)), format!(" {note:>note_width$}")),
+                true => (
+                    change.as_ref().map(|it| format!("{} → ", it.old)),
+                    format!(" {note:>note_width$}"),
+                ),
                 false => (Some(note + " "), String::new()),
             };
             let new = look::cut(&new.to_string(), value_width);
             let spare = value_width - new.chars().count();
-            let old = old.filter(|old| old.chars().count() <= spare).unwrap_or_default();
+            let old = old
+                .filter(|old| old.chars().count() <= spare)
+                .unwrap_or_default();
             // The arrows line up, as far as the values let them.
             let room = (value_width / 2 + 1).max(old.chars().count()).min(spare);
-            let is_fresh =
-                last.is_some_and(|row| digest.index.time_ms(row).saturating_add(2000) > digest.index.time_ms(end - 1));
+            let is_fresh = last.is_some_and(|row| {
+                digest.index.time_ms(row).saturating_add(2000) > digest.index.time_ms(end - 1)
+            });
             let (label_style, value_style) = match standing {
                 Standing::Clock | Standing::Muted => (FAINT, FAINT),
                 _ => (PLAIN, if is_fresh { look::CHANGED } else { PLAIN }),
             };
             Line::from(vec![
-                Span::styled(if notebook.is_pinned(var) { "*" } else { " " }, look::WARNING),
+                Span::styled(
+                    if notebook.is_pinned(var) { "*" } else { " " },
+                    look::WARNING,
+                ),
                 Span::styled(look::cell(&label_of(var), label_width), label_style),
                 Span::styled(format!(" {old:>room$}"), FAINT),
                 Span::styled(look::cell(&new, value_width - room), value_style),
@@ -133,8 +172,14 @@ impl Variables {
             ])
         };
         match focused {
-            Some(focused) => self.cursor.draw(self.listed.len(), focused, inner, buffer, line),
-            None => look::put_all(self.cursor.window(self.listed.len(), inner).map(&mut line), inner, buffer),
+            Some(focused) => self
+                .cursor
+                .draw(self.listed.len(), focused, inner, buffer, line),
+            None => look::put_all(
+                self.cursor.window(self.listed.len(), inner).map(&mut line),
+                inner,
+                buffer,
+            ),
         }
     }
 }
@@ -143,7 +188,12 @@ fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>,
     let (digest, history) = (&model.digest, model.digest.history(model.player));
     let notebook = &digest.glossary.notebook;
     let mut all = history.set_before(end, digest.varbits());
-    let mut unset: FxHashSet<_> = notebook.notes().keys().copied().filter(|&var| notebook.is_pinned(var)).collect();
+    let mut unset: FxHashSet<_> = notebook
+        .notes()
+        .keys()
+        .copied()
+        .filter(|&var| notebook.is_pinned(var))
+        .collect();
     if !choice.only.is_empty() {
         unset = like(model, &choice.only, all.iter().map(|&(var, _)| var));
         all.retain(|(var, _)| unset.contains(var));
@@ -157,22 +207,39 @@ fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>,
         _ if at < MAX_CLOCKS && is_clock(digest, history, var, end) => Standing::Clock,
         _ => Standing::Plain,
     };
-    let mut listed: Vec<_> =
-        all.into_iter().enumerate().map(|(at, (var, last))| (standing(at, var), last, var)).collect();
+    let mut listed: Vec<_> = all
+        .into_iter()
+        .enumerate()
+        .map(|(at, (var, last))| (standing(at, var), last, var))
+        .collect();
     match choice.by_id {
-        true => listed.sort_unstable_by_key(|&(standing, _, var)| (standing != Standing::Pinned, var)),
+        true => {
+            listed.sort_unstable_by_key(|&(standing, _, var)| (standing != Standing::Pinned, var))
+        }
         // Only the plain ones go by time. The others hold still.
-        false => listed.sort_by_key(|&(standing, _, var)| (standing, (standing != Standing::Plain).then_some(var))),
+        false => listed.sort_by_key(|&(standing, _, var)| {
+            (standing, (standing != Standing::Plain).then_some(var))
+        }),
     }
     listed
 }
 
 /// Also those that were never set.
 fn like(model: &Model, text: &str, set: impl Iterator<Item = Var>) -> FxHashSet<Var> {
-    let (glossary, words) = (&model.digest.glossary, text.to_lowercase().replace(' ', "_"));
-    let named = glossary.named_vars().filter(|(_, name)| name.to_lowercase().contains(&words)).map(|(var, _)| var);
-    let numbered = set.filter(|var| text.parse() == Ok(var.id) || Var::kind_named(text) == Some(var.kind));
-    let multis = glossary.catalog.iter().flat_map(|catalog| catalog.search(None, text));
+    let (glossary, words) = (
+        &model.digest.glossary,
+        text.to_lowercase().replace(' ', "_"),
+    );
+    let named = glossary
+        .named_vars()
+        .filter(|(_, name)| name.to_lowercase().contains(&words))
+        .map(|(var, _)| var);
+    let numbered =
+        set.filter(|var| text.parse() == Ok(var.id) || Var::kind_named(text) == Some(var.kind));
+    let multis = glossary
+        .catalog
+        .iter()
+        .flat_map(|catalog| catalog.search(None, text));
     named
         .chain(numbered)
         .chain(Var::parse(text))

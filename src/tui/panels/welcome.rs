@@ -9,9 +9,22 @@ use crate::wire::text::printable;
 
 pub fn draw(welcome: &[String], area: Rect, buffer: &mut Buffer) {
     let width = area.width.min(100);
-    let wrapped =
-        welcome.iter().flat_map(|text| text.split('\n')).flat_map(|line| bars::wrap(&printable(line), width - 2));
-    let lines: Vec<_> = [String::new()].into_iter().chain(wrapped).map(Line::raw).collect();
-    let area = area.centered(Constraint::Length(width), Constraint::Max(lines.len() as u16 + 3));
-    look::put_all(lines, look::frame("Waiting for a client", "", true, area, buffer), buffer);
+    let wrapped = welcome
+        .iter()
+        .flat_map(|text| text.split('\n'))
+        .flat_map(|line| bars::wrap(&printable(line), width - 2));
+    let lines: Vec<_> = [String::new()]
+        .into_iter()
+        .chain(wrapped)
+        .map(Line::raw)
+        .collect();
+    let area = area.centered(
+        Constraint::Length(width),
+        Constraint::Max(lines.len() as u16 + 3),
+    );
+    look::put_all(
+        lines,
+        look::frame("Waiting for a client", "", true, area, buffer),
+        buffer,
+    );
 }

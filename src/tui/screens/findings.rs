@@ -29,7 +29,13 @@ pub struct Findings {
 fn gravest_first(model: &Model) -> Vec<(&Record, &Finding)> {
     let records = model.checker.findings(&model.digest).iter();
     let mut all: Vec<_> = records
-        .filter_map(|record| if let Body::Finding(it) = &record.body { Some((record, it)) } else { None })
+        .filter_map(|record| {
+            if let Body::Finding(it) = &record.body {
+                Some((record, it))
+            } else {
+                None
+            }
+        })
         .collect();
     all.sort_by_key(|(_, finding)| finding.severity);
     all
@@ -39,16 +45,21 @@ fn gravest_first(model: &Model) -> Vec<(&Record, &Finding)> {
 pub fn seek_cause(model: &mut Model, record: &Record) -> Option<Request> {
     model.reveal_seq(record.seq);
     let about = match &record.body {
-        Body::Finding(Finding { from: Some(from), offset: Some(offset), .. }) => {
-            Some(format!("from == {from} and offset == {offset}"))
-        }
-        Body::Finding(Finding { archive: Some(archive), group: Some(group), .. }) => {
-            Some(format!("archive == {archive} and group == {group}"))
-        }
+        Body::Finding(Finding {
+            from: Some(from),
+            offset: Some(offset),
+            ..
+        }) => Some(format!("from == {from} and offset == {offset}")),
+        Body::Finding(Finding {
+            archive: Some(archive),
+            group: Some(group),
+            ..
+        }) => Some(format!("archive == {archive} and group == {group}")),
         _ => None,
     };
-    let text =
-        about.zip(record.conn).map(|(about, conn)| format!("conn == {conn} and {about} and not (finding or retract)"));
+    let text = about
+        .zip(record.conn)
+        .map(|(about, conn)| format!("conn == {conn} and {about} and not (finding or retract)"));
     if let Some(wanted) = text.and_then(|text| Filter::parse(&text, &model.digest.glossary).ok()) {
         model.listing.set_filter(None);
         model.listing.search(
@@ -65,8 +76,16 @@ impl Screen for Findings {
     fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
         let all = gravest_first(model);
         if all.is_empty() {
-            let words = if model.checker.is_running() { "\nChecking…" } else { "\nNothing is wrong." };
-            return look::prose(words, look::frame("Findings", "", true, area, buffer), buffer);
+            let words = if model.checker.is_running() {
+                "\nChecking…"
+            } else {
+                "\nNothing is wrong."
+            };
+            return look::prose(
+                words,
+                look::frame("Findings", "", true, area, buffer),
+                buffer,
+            );
         }
         let height = (all.len() + 2).min(usize::from(area.height) * 2 / 5) as u16;
         let [list, text] = Layout::vertical([Length(height), Fill(1)]).areas(area);
@@ -74,36 +93,61 @@ impl Screen for Findings {
             Severity::Info => count(same.len(), "note"),
             severity => count(same.len(), severity.as_str()),
         };
-        let totals: Vec<_> = all.chunk_by(|(_, a), (_, b)| a.severity == b.severity).map(total).collect();
-        let title = if model.checker.is_running() { "Findings, being checked with hindsight" } else { "Findings" };
+        let totals: Vec<_> = all
+            .chunk_by(|(_, a), (_, b)| a.severity == b.severity)
+            .map(total)
+            .collect();
+        let title = if model.checker.is_running() {
+            "Findings, being checked with hindsight"
+        } else {
+            "Findings"
+        };
         let inner = look::frame(title, &totals.join(", "), !self.reading, list, buffer);
-        self.cursor.draw(all.len(), !self.reading, inner, buffer, |at| {
-            let (record, finding) = all[at];
-            Line::from(vec![
-                Span::styled(format!(" {} ", look::time(record.time_us)), look::FAINT),
-                Span::styled(
-                    format!("{:<7} {} ", finding.severity.as_str(), printable(finding.code.as_str())),
-                    look::of_severity(finding.severity),
-                ),
-                Span::raw(printable(&finding.message)),
-            ])
-        });
-        self.text.draw(all[self.cursor.at].1, self.reading, text, buffer);
+        self.cursor
+            .draw(all.len(), !self.reading, inner, buffer, |at| {
+                let (record, finding) = all[at];
+                Line::from(vec![
+                    Span::styled(format!(" {} ", look::time(record.time_us)), look::FAINT),
+                    Span::styled(
+                        format!(
+                            "{:<7} {} ",
+                            finding.severity.as_str(),
+                            printable(finding.code.as_str())
+                        ),
+                        look::of_severity(finding.severity),
+                    ),
+                    Span::raw(printable(&finding.message)),
+                ])
+            });
+        self.text
+            .draw(all[self.cursor.at].1, self.reading, text, buffer);
     }
 
     fn input(&mut self, model: &mut Model, input: Input) -> Result<Option<Request>> {
         let all = gravest_first(model);
-        let Some(&(record, finding)) = all.get(self.cursor.at) else { return Ok(None) };
-        self.reading = input.position().map_or(self.reading, |at| self.text.scroll.covers(at));
+        let Some(&(record, finding)) = all.get(self.cursor.at) else {
+            return Ok(None);
+        };
+        self.reading = input
+            .position()
+            .map_or(self.reading, |at| self.text.scroll.covers(at));
         match input {
             Input::Enter => return Ok(seek_cause(model, &record.clone())),
             Input::Tab(_) => self.reading = !self.reading,
             Input::Escape => self.reading = false,
             Input::Char('y') => {
-                let lines = [&finding.message].into_iter().chain(&finding.evidence).chain(&finding.next_step);
-                let text = lines.flat_map(|text| text.lines()).map(|line| format!("{}\n", printable(line))).collect();
-                let copies =
-                    [('t', "the finding as text", text), ('j', "the finding as JSON", serde_json::to_string(record)?)];
+                let lines = [&finding.message]
+                    .into_iter()
+                    .chain(&finding.evidence)
+                    .chain(&finding.next_step);
+                let text = lines
+                    .flat_map(|text| text.lines())
+                    .map(|line| format!("{}\n", printable(line)))
+                    .collect();
+                let copies = [
+                    ('t', "the finding as text", text),
+                    ('j', "the finding as JSON", serde_json::to_string(record)?),
+                ];
                 return Ok(Some(Request::Open(Dialog::Menu(Menu::of_copies(copies)))));
             }
             _ if self.reading => self.text.follow(input),
@@ -114,6 +158,10 @@ impl Screen for Findings {
     }
 
     fn hints(&self, _: &Model) -> Hints {
-        &[("enter", "go to the record"), ("tab", "scroll the text"), ("y", "copy")]
+        &[
+            ("enter", "go to the record"),
+            ("tab", "scroll the text"),
+            ("y", "copy"),
+        ]
     }
 }

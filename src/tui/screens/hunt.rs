@@ -36,9 +36,18 @@ pub struct Hunt {
 impl Hunt {
     /// Begins or ends a round: now, or at the selected record if the user is looking back.
     pub fn press(&mut self, model: &mut Model, acted: bool, on_records: bool) -> Option<Request> {
-        let newest = model.digest.seq(model.digest.index.rows().saturating_sub(1)).unwrap_or(0);
-        let selected = model.selected_seq().filter(|_| !model.listing.following && (on_records || !model.growing));
-        let has_moved = |seq: &u64| self.begun.as_ref().is_none_or(|(first, _)| first.seq != *seq);
+        let newest = model
+            .digest
+            .seq(model.digest.index.rows().saturating_sub(1))
+            .unwrap_or(0);
+        let selected = model
+            .selected_seq()
+            .filter(|_| !model.listing.following && (on_records || !model.growing));
+        let has_moved = |seq: &u64| {
+            self.begun
+                .as_ref()
+                .is_none_or(|(first, _)| first.seq != *seq)
+        };
         let seq = match selected {
             Some(seq) if !has_moved(&seq) && !model.growing => {
                 model.say(
@@ -55,7 +64,14 @@ impl Hunt {
             self.begun = Some((mark, acted));
             return (!model.growing).then_some(Request::Turn(Tab::Records));
         };
-        self.rounds.push((if first.seq <= mark.seq { [first, mark] } else { [mark, first] }, acted));
+        self.rounds.push((
+            if first.seq <= mark.seq {
+                [first, mark]
+            } else {
+                [mark, first]
+            },
+            acted,
+        ));
         (self.source, self.held, self.study.focused) = (None, None, false);
         Some(Request::Turn(Tab::Hunt))
     }
@@ -69,46 +85,81 @@ impl Hunt {
             (false, true) => "select a record after the action",
             (false, false) => "select the last quiet record",
         };
-        Some(format!("● Hunting from record {}: {next}, then press space", mark.seq))
+        Some(format!(
+            "● Hunting from record {}: {next}, then press space",
+            mark.seq
+        ))
     }
 
     fn refresh(&mut self, model: &Model) {
-        let (index, source) = (&model.digest.index, Some((model.digest.index.rows(), model.version)));
+        let (index, source) = (
+            &model.digest.index,
+            Some((model.digest.index.rows(), model.version)),
+        );
         if self.source != source {
             let round = |([from, to], acted): &([Mark; 2], bool)| Round {
                 rows: index.rows_through(from.seq)..index.rows_through(to.seq),
                 acted: *acted,
             };
             let rounds: Vec<_> = self.rounds.iter().map(round).collect();
-            self.end = rounds.iter().rfind(|round| round.acted).map_or(0, |round| round.rows.end);
+            self.end = rounds
+                .iter()
+                .rfind(|round| round.acted)
+                .map_or(0, |round| round.rows.end);
             (self.candidates, self.source) = (hunt(&model.digest, model.player, &rounds), source);
         }
-        self.cursor.at = self.listed().iter().position(|it| Some(it.var) == self.held).unwrap_or(0);
+        self.cursor.at = self
+            .listed()
+            .iter()
+            .position(|it| Some(it.var) == self.held)
+            .unwrap_or(0);
     }
 
     fn likely(&self) -> usize {
-        self.candidates.partition_point(|candidate| candidate.muted.is_none())
+        self.candidates
+            .partition_point(|candidate| candidate.muted.is_none())
     }
 
     fn listed(&self) -> &[Candidate] {
-        if self.shows_muted { &self.candidates } else { &self.candidates[..self.likely()] }
+        if self.shows_muted {
+            &self.candidates
+        } else {
+            &self.candidates[..self.likely()]
+        }
     }
 
     /// The rounds, as the flags of `runetap vars` that give the same answer.
     fn flags(&self) -> String {
         let flag = |([from, to], acted): &([Mark; 2], bool)| {
-            format!(" --{} {} {}", if *acted { "between" } else { "idle" }, from.name, to.name)
+            format!(
+                " --{} {} {}",
+                if *acted { "between" } else { "idle" },
+                from.name,
+                to.name
+            )
         };
-        printable(&format!("vars{}", self.rounds.iter().map(flag).collect::<String>())).into()
+        printable(&format!(
+            "vars{}",
+            self.rounds.iter().map(flag).collect::<String>()
+        ))
+        .into()
     }
 
     fn draw_candidates(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
         let (likely, muted) = (self.likely(), self.candidates.len() - self.likely());
-        let title = format!("{} after {}", count(likely, "candidate"), count(self.rounds.len(), "round"));
+        let title = format!(
+            "{} after {}",
+            count(likely, "candidate"),
+            count(self.rounds.len(), "round")
+        );
         let footnote = match muted {
             0 => self.flags(),
             _ => {
-                format!("{muted} muted, a {} them · {}", if self.shows_muted { "hides" } else { "shows" }, self.flags())
+                format!(
+                    "{muted} muted, a {} them · {}",
+                    if self.shows_muted { "hides" } else { "shows" },
+                    self.flags()
+                )
             }
         };
         let inner = look::frame(&title, &footnote, !self.study.focused, area, buffer);
@@ -120,32 +171,56 @@ impl Hunt {
                 buffer,
             );
         }
-        let (change_width, why_width) = (usize::from(inner.width) / 4, 29.min(usize::from(inner.width) / 3));
+        let (change_width, why_width) = (
+            usize::from(inner.width) / 4,
+            29.min(usize::from(inner.width) / 3),
+        );
         let label_width = usize::from(inner.width).saturating_sub(change_width + why_width + 7);
-        let titles = format!("  # {:<label_width$} {:<change_width$} why", "variable", "change");
+        let titles = format!(
+            "  # {:<label_width$} {:<change_width$} why",
+            "variable", "change"
+        );
         let inner = look::under_titles(&titles, inner, buffer);
-        self.cursor.draw(len, !self.study.focused, inner, buffer, |at| {
-            let it = &self.candidates[at];
-            let change = it.values(&model.digest).map(|(old, new)| format!("{old} → {new}")).unwrap_or_default();
-            let times = if it.inside > self.rounds.iter().filter(|(_, acted)| *acted).count() {
-                format!(" ×{}", it.inside)
-            } else {
-                String::new()
-            };
-            let (style, change_style) = if it.muted.is_some() { (FAINT, FAINT) } else { (look::PLAIN, look::CHANGED) };
-            Line::from(vec![
-                Span::styled(format!("{:>3} ", at + 1), FAINT),
-                Span::styled(look::cell(&label(it.var, &model.digest.glossary), label_width), style),
-                Span::styled(format!(" {} ", look::cell(&(change + &times), change_width)), change_style),
-                Span::styled(it.reason(), FAINT),
-            ])
-        });
+        self.cursor
+            .draw(len, !self.study.focused, inner, buffer, |at| {
+                let it = &self.candidates[at];
+                let change = it
+                    .values(&model.digest)
+                    .map(|(old, new)| format!("{old} → {new}"))
+                    .unwrap_or_default();
+                let times = if it.inside > self.rounds.iter().filter(|(_, acted)| *acted).count() {
+                    format!(" ×{}", it.inside)
+                } else {
+                    String::new()
+                };
+                let (style, change_style) = if it.muted.is_some() {
+                    (FAINT, FAINT)
+                } else {
+                    (look::PLAIN, look::CHANGED)
+                };
+                Line::from(vec![
+                    Span::styled(format!("{:>3} ", at + 1), FAINT),
+                    Span::styled(
+                        look::cell(&label(it.var, &model.digest.glossary), label_width),
+                        style,
+                    ),
+                    Span::styled(
+                        format!(" {} ", look::cell(&(change + &times), change_width)),
+                        change_style,
+                    ),
+                    Span::styled(it.reason(), FAINT),
+                ])
+            });
     }
 }
 
 fn draw_instructions(model: &Model, area: Rect, buffer: &mut Buffer) {
     let steps = match model.growing {
-        true => ["Press space.", "Do the action in the game.", "Press space again."],
+        true => [
+            "Press space.",
+            "Do the action in the game.",
+            "Press space again.",
+        ],
         false => [
             "On the Records screen, select a record before the action.",
             "Press space.",
@@ -153,11 +228,12 @@ fn draw_instructions(model: &Model, area: Rect, buffer: &mut Buffer) {
         ],
     };
     let mut lines = vec![Line::default()];
-    lines.extend(
-        (1..)
-            .zip(steps)
-            .map(|(number, step)| Line::from(vec![Span::styled(format!("{number}  "), look::ACCENT), step.into()])),
-    );
+    lines.extend((1..).zip(steps).map(|(number, step)| {
+        Line::from(vec![
+            Span::styled(format!("{number}  "), look::ACCENT),
+            step.into(),
+        ])
+    }));
     lines.extend(
         [
             "",
@@ -167,7 +243,17 @@ fn draw_instructions(model: &Model, area: Rect, buffer: &mut Buffer) {
         ]
         .map(Line::raw),
     );
-    look::prose(lines, look::frame("Which variable did that action change?", "", true, area, buffer), buffer);
+    look::prose(
+        lines,
+        look::frame(
+            "Which variable did that action change?",
+            "",
+            true,
+            area,
+            buffer,
+        ),
+        buffer,
+    );
 }
 
 impl Screen for Hunt {
@@ -175,7 +261,9 @@ impl Screen for Hunt {
         self.refresh(model);
         let [list, beside] = study::split(area);
         match self.listed().get(self.cursor.at) {
-            _ if !self.rounds.iter().any(|(_, acted)| *acted) => draw_instructions(model, area, buffer),
+            _ if !self.rounds.iter().any(|(_, acted)| *acted) => {
+                draw_instructions(model, area, buffer)
+            }
             None => self.draw_candidates(model, area, buffer),
             Some(&Candidate { var, .. }) => {
                 self.draw_candidates(model, list, buffer);
@@ -206,7 +294,10 @@ impl Screen for Hunt {
 
     fn hints(&self, _: &Model) -> Hints {
         match () {
-            _ if self.rounds.is_empty() => &[("space", "begin or end a round"), ("i", "a round of doing nothing")],
+            _ if self.rounds.is_empty() => &[
+                ("space", "begin or end a round"),
+                ("i", "a round of doing nothing"),
+            ],
             _ if self.study.focused => study::HISTORY_HINTS,
             _ => &[
                 ("space", "again"),

@@ -30,7 +30,13 @@ pub enum Tab {
 }
 
 impl Tab {
-    pub const ALL: [Self; 5] = [Self::Records, Self::Variables, Self::Hunt, Self::Overview, Self::Findings];
+    pub const ALL: [Self; 5] = [
+        Self::Records,
+        Self::Variables,
+        Self::Hunt,
+        Self::Overview,
+        Self::Findings,
+    ];
 }
 
 /// What a screen cannot do by itself.

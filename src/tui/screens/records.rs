@@ -58,27 +58,52 @@ impl Shown {
         let (digest, line) = (&model.digest, model.digest.index.line(row).ok()?);
         let glance = Glance::parse(&line).ok()?;
         let record = glance.record().ok()?;
-        let (mut tree, response) = (describe::tree(&glance, &record, &digest.glossary), digest.response_to(record.seq));
+        let (mut tree, response) = (
+            describe::tree(&glance, &record, &digest.glossary),
+            digest.response_to(record.seq),
+        );
         if matches!(record.body, Body::Js5Request(_)) {
-            tree.nodes.push(match response.and_then(|row| digest.index.record(row).ok()) {
-                Some(Record { seq, time_us, .. }) => {
-                    let wait_ms = time_us.saturating_sub(record.time_us) as f64 / 1000.0;
-                    Node {
-                        link: Some(Link::Seq(seq)),
-                        ..Node::new(0, "response", &format!("record {seq}, after {wait_ms:.1} ms"))
+            tree.nodes.push(
+                match response.and_then(|row| digest.index.record(row).ok()) {
+                    Some(Record { seq, time_us, .. }) => {
+                        let wait_ms = time_us.saturating_sub(record.time_us) as f64 / 1000.0;
+                        Node {
+                            link: Some(Link::Seq(seq)),
+                            ..Node::new(
+                                0,
+                                "response",
+                                &format!("record {seq}, after {wait_ms:.1} ms"),
+                            )
+                        }
                     }
-                }
-                None => Node { odd: true, ..Node::new(0, "response", "none so far") },
-            });
+                    None => Node {
+                        odd: true,
+                        ..Node::new(0, "response", "none so far")
+                    },
+                },
+            );
         }
         let title = match &record.body {
             Body::Packet(packet) => {
-                let offset = packet.offset.map(|offset| format!(", offset {offset}")).unwrap_or_default();
-                format!("{} opcode {}{offset}", packet.name.as_deref().unwrap_or(packet.from.as_str()), packet.opcode)
+                let offset = packet
+                    .offset
+                    .map(|offset| format!(", offset {offset}"))
+                    .unwrap_or_default();
+                format!(
+                    "{} opcode {}{offset}",
+                    packet.name.as_deref().unwrap_or(packet.from.as_str()),
+                    packet.opcode
+                )
             }
             _ => glance.kind.to_owned(),
         };
-        Some(Self { source: (row, model.version, response), title: printable(&title).into(), line, record, tree })
+        Some(Self {
+            source: (row, model.version, response),
+            title: printable(&title).into(),
+            line,
+            record,
+            tree,
+        })
     }
 
     /// A filter for the records of its kind.
@@ -94,14 +119,27 @@ impl Shown {
 
     fn copies(&self, selected: Option<&Node>) -> Menu {
         let line = |node: &Node| {
-            format!("{}{}: {}\n", "  ".repeat(node.depth + 1), node.name.trim_end_matches(':'), node.value)
+            format!(
+                "{}{}: {}\n",
+                "  ".repeat(node.depth + 1),
+                node.name.trim_end_matches(':'),
+                node.value
+            )
         };
-        let text = format!("{}\n{}", self.title, self.tree.nodes.iter().map(line).collect::<String>());
+        let text = format!(
+            "{}\n{}",
+            self.title,
+            self.tree.nodes.iter().map(line).collect::<String>()
+        );
         Menu::of_copies([
             ('t', "the record as text", text),
             ('j', "the record as JSON", self.line.clone()),
             ('h', "its bytes as hex", const_hex::encode(&self.tree.bytes)),
-            ('v', "the selected field's value", selected.map(|node| node.value.clone()).unwrap_or_default()),
+            (
+                'v',
+                "the selected field's value",
+                selected.map(|node| node.value.clone()).unwrap_or_default(),
+            ),
         ])
     }
 }
@@ -109,23 +147,42 @@ impl Shown {
 impl Records {
     /// No text repeats the last search.
     pub fn search(&mut self, model: &mut Model, text: String) {
-        self.searched = Some(text).filter(|text| !text.is_empty()).or(self.searched.take());
+        self.searched = Some(text)
+            .filter(|text| !text.is_empty())
+            .or(self.searched.take());
         self.search_on(model, true);
     }
 
     fn search_on(&self, model: &mut Model, forward: bool) {
-        let Some(text) = &self.searched else { return model.say("Press / to search.") };
+        let Some(text) = &self.searched else {
+            return model.say("Press / to search.");
+        };
         let wanted = Wanted::Text(Filter::search(text, &model.digest.glossary));
-        model.listing.search(&model.digest.index, wanted, forward, format!("No listed record holds \"{text}\"."));
+        model.listing.search(
+            &model.digest.index,
+            wanted,
+            forward,
+            format!("No listed record holds \"{text}\"."),
+        );
     }
 
     fn refresh(&mut self, model: &Model) {
-        let response = self.shown.as_ref().and_then(|shown| model.digest.response_to(shown.record.seq));
-        if self.shown.as_ref().map(|shown| shown.source) == model.selected().map(|row| (row, model.version, response)) {
+        let response = self
+            .shown
+            .as_ref()
+            .and_then(|shown| model.digest.response_to(shown.record.seq));
+        if self.shown.as_ref().map(|shown| shown.source)
+            == model.selected().map(|row| (row, model.version, response))
+        {
             return;
         }
-        let before = std::mem::replace(&mut self.shown, model.selected().and_then(|row| Shown::read(model, row)));
-        let Some(shown) = &self.shown else { return self.focus = Focus::List };
+        let before = std::mem::replace(
+            &mut self.shown,
+            model.selected().and_then(|row| Shown::read(model, row)),
+        );
+        let Some(shown) = &self.shown else {
+            return self.focus = Focus::List;
+        };
         if before.is_none_or(|before| before.kind() != shown.kind()) {
             (self.fields.cursor.at, self.bytes.at) = (0, 0);
         }
@@ -142,14 +199,24 @@ impl Records {
         match self.shown.as_ref().map(|shown| &shown.tree) {
             None => &[Focus::List],
             Some(tree) if tree.bytes.is_empty() => &[Focus::List, Focus::Fields],
-            Some(tree) if tree.covered == 0 && tree.nodes.len() == 1 => &[Focus::List, Focus::Bytes],
+            Some(tree) if tree.covered == 0 && tree.nodes.len() == 1 => {
+                &[Focus::List, Focus::Bytes]
+            }
             Some(_) => &[Focus::List, Focus::Fields, Focus::Bytes],
         }
     }
 
     fn panel_at(&self, at: Position) -> Option<Focus> {
-        let panels = [&self.list.cursor, &self.fields.cursor, &self.finding.scroll, &self.bytes.lines];
-        Some([Focus::List, Focus::Fields, Focus::Fields, Focus::Bytes][panels.iter().position(|it| it.covers(at))?])
+        let panels = [
+            &self.list.cursor,
+            &self.fields.cursor,
+            &self.finding.scroll,
+            &self.bytes.lines,
+        ];
+        Some(
+            [Focus::List, Focus::Fields, Focus::Fields, Focus::Bytes]
+                [panels.iter().position(|it| it.covers(at))?],
+        )
     }
 
     /// Follows a link if there is one to follow, or else goes deeper.
@@ -157,7 +224,9 @@ impl Records {
         let Shown { tree, record, .. } = self.shown.as_ref()?;
         let link = match (self.focus, &record.body) {
             (_, Body::Finding(_)) => return findings::seek_cause(model, record),
-            (Focus::List, Body::Js5Request(_) | Body::Js5Response(_)) => tree.nodes.iter().find_map(|node| node.link),
+            (Focus::List, Body::Js5Request(_) | Body::Js5Response(_)) => {
+                tree.nodes.iter().find_map(|node| node.link)
+            }
             (Focus::List, _) => None,
             _ => self.fields.selected(tree)?.link,
         };
@@ -173,10 +242,18 @@ impl Records {
     /// Looking inside a record holds it still.
     fn turn(&mut self, model: &mut Model, by: isize) {
         let all = self.focusable();
-        let at = all.iter().position(|&focus| focus == self.focus).unwrap_or(0);
+        let at = all
+            .iter()
+            .position(|&focus| focus == self.focus)
+            .unwrap_or(0);
         self.focus = all[(at as isize + by).rem_euclid(all.len() as isize) as usize];
         if let Some(Shown { tree, source, .. }) = &self.shown {
-            if self.focus == Focus::Bytes && self.fields.selected(tree).is_none_or(|node| node.bits.is_empty()) {
+            if self.focus == Focus::Bytes
+                && self
+                    .fields
+                    .selected(tree)
+                    .is_none_or(|node| node.bits.is_empty())
+            {
                 self.fields.select_byte(tree, self.bytes.at);
             }
             model.listing.select(source.0);
@@ -184,14 +261,25 @@ impl Records {
     }
 
     fn steer(&mut self, model: &mut Model, input: Input) {
-        let Some(Shown { tree, record, source, .. }) = &self.shown else { return };
+        let Some(Shown {
+            tree,
+            record,
+            source,
+            ..
+        }) = &self.shown
+        else {
+            return;
+        };
         match self.focus {
             Focus::List => return self.list.follow(model, input),
             Focus::Fields if matches!(record.body, Body::Finding(_)) => self.finding.follow(input),
             Focus::Fields => {
                 self.fields.follow(tree, input);
-                self.bytes.at =
-                    self.fields.selected(tree).and_then(|node| node.bytes().next()).unwrap_or(self.bytes.at);
+                self.bytes.at = self
+                    .fields
+                    .selected(tree)
+                    .and_then(|node| node.bytes().next())
+                    .unwrap_or(self.bytes.at);
             }
             Focus::Bytes => {
                 self.bytes.follow(tree, input);
@@ -203,7 +291,9 @@ impl Records {
 
     /// The keys that act on the selected record.
     fn act(&self, model: &mut Model, key: char) -> Result<Option<Request>> {
-        let Some(shown) = &self.shown else { return Ok(None) };
+        let Some(shown) = &self.shown else {
+            return Ok(None);
+        };
         let seq = shown.record.seq;
         let marks = model.marks.all().iter().map(|mark| mark.seq);
         match key {
@@ -211,28 +301,45 @@ impl Records {
             'x' => {
                 let rest = match model.filter_text() {
                     "" => String::new(),
-                    text if text.to_lowercase().contains("or ") || text.contains("||") => format!("({text}) and "),
+                    text if text.to_lowercase().contains("or ") || text.contains("||") => {
+                        format!("({text}) and ")
+                    }
                     text => format!("{text} and "),
                 };
                 return Ok(Some(Request::Filter(format!("{rest}not {}", shown.kind()))));
             }
-            'y' => return Ok(Some(Request::Open(Dialog::Menu(shown.copies(self.fields.selected(&shown.tree)))))),
+            'y' => {
+                return Ok(Some(Request::Open(Dialog::Menu(
+                    shown.copies(self.fields.selected(&shown.tree)),
+                ))));
+            }
             'm' => {
-                return Ok(Some(Request::ask(Question::Note(seq), model.marks.at(seq).map_or("", |mark| &mark.note))));
+                return Ok(Some(Request::ask(
+                    Question::Note(seq),
+                    model.marks.at(seq).map_or("", |mark| &mark.note),
+                )));
             }
             'v' => {
-                let vars = shown
-                    .tree
-                    .nodes
-                    .iter()
-                    .filter_map(|node| if let Link::Var(var) = node.link? { Some(var) } else { None });
-                return Ok(vars.min_by_key(|var| var.kind != VarKind::Varbit).map(Request::ShowVar));
+                let vars = shown.tree.nodes.iter().filter_map(|node| {
+                    if let Link::Var(var) = node.link? {
+                        Some(var)
+                    } else {
+                        None
+                    }
+                });
+                return Ok(vars
+                    .min_by_key(|var| var.kind != VarKind::Varbit)
+                    .map(Request::ShowVar));
             }
             'M' if model.marks.at(seq).is_some() => {
                 model.marks.edit(|marks| marks.remove(seq))?;
             }
             '[' | ']' => {
-                match if key == ']' { marks.filter(|&at| at > seq).min() } else { marks.filter(|&at| at < seq).max() } {
+                match if key == ']' {
+                    marks.filter(|&at| at > seq).min()
+                } else {
+                    marks.filter(|&at| at < seq).max()
+                } {
                     Some(seq) => model.reveal_seq(seq),
                     None => model.say("There is no mark that way. m sets one."),
                 }
@@ -243,26 +350,49 @@ impl Records {
     }
 
     fn draw_record(&mut self, area: Rect, buffer: &mut Buffer) {
-        [&mut self.fields.cursor, &mut self.bytes.lines].into_iter().for_each(|cursor| cursor.hide());
-        let Some(Shown { tree, record, title, .. }) = &self.shown else {
+        [&mut self.fields.cursor, &mut self.bytes.lines]
+            .into_iter()
+            .for_each(|cursor| cursor.hide());
+        let Some(Shown {
+            tree,
+            record,
+            title,
+            ..
+        }) = &self.shown
+        else {
             look::frame("", "", false, area, buffer);
             return;
         };
         if let Body::Finding(finding) = &record.body {
-            return self.finding.draw(finding, self.focus == Focus::Fields, area, buffer);
+            return self
+                .finding
+                .draw(finding, self.focus == Focus::Fields, area, buffer);
         }
-        let per_line =
-            [(120, 16), (76, 8)].into_iter().find(|&(least, _)| area.width >= least).map_or(4, |(_, bytes)| bytes);
-        let bytes_width = if tree.bytes.is_empty() { 0 } else { bytes::width(per_line) };
+        let per_line = [(120, 16), (76, 8)]
+            .into_iter()
+            .find(|&(least, _)| area.width >= least)
+            .map_or(4, |(_, bytes)| bytes);
+        let bytes_width = if tree.bytes.is_empty() {
+            0
+        } else {
+            bytes::width(per_line)
+        };
         let [left, right] = Layout::horizontal([Fill(1), Length(bytes_width)]).areas(area);
         let at_unknown = self.focus == Focus::Bytes && self.bytes.at >= tree.covered;
         if at_unknown || self.focusable() == [Focus::List, Focus::Bytes] {
             inspector::draw(&tree.bytes, self.bytes.at, title, left, buffer);
         } else {
-            self.fields.draw(tree, title, self.focus == Focus::Fields, left, buffer);
+            self.fields
+                .draw(tree, title, self.focus == Focus::Fields, left, buffer);
         }
         if !tree.bytes.is_empty() {
-            self.bytes.draw(tree, self.fields.selected(tree), self.focus == Focus::Bytes, right, buffer);
+            self.bytes.draw(
+                tree,
+                self.fields.selected(tree),
+                self.focus == Focus::Bytes,
+                right,
+                buffer,
+            );
         }
     }
 }
@@ -273,16 +403,21 @@ impl Screen for Records {
         let stats = &model.digest.stats;
         // On a small screen the focused half gets the room.
         let is_cramped = area.height < 30 && self.focus != Focus::List;
-        let [above, below] =
-            Layout::vertical([Fill(1), Length(area.height * if is_cramped { 7 } else { 4 } / 10)]).areas(area);
+        let [above, below] = Layout::vertical([
+            Fill(1),
+            Length(area.height * if is_cramped { 7 } else { 4 } / 10),
+        ])
+        .areas(area);
         if area.width >= look::WIDE {
             let [list, side] = Layout::horizontal([Fill(1), Length(area.width / 3)]).areas(above);
             let height = stats.connections.len().clamp(1, connections::MAX_LINES) as u16 + 2;
             let [top, bottom] = Layout::vertical([Length(height), Fill(1)]).areas(side);
-            self.list.draw(model, "", self.focus == Focus::List, list, buffer);
+            self.list
+                .draw(model, "", self.focus == Focus::List, list, buffer);
             connections::draw(stats, top, buffer);
             self.variables.held = None;
-            self.variables.draw(model, model.moment(), None, bottom, buffer);
+            self.variables
+                .draw(model, model.moment(), None, bottom, buffer);
         } else {
             self.variables.cursor.hide();
             self.list.draw(
@@ -307,7 +442,9 @@ impl Screen for Records {
                 return Ok(self.variables.selected().map(Request::ShowVar));
             }
             Input::Click(at) | Input::Wheel(at, _) => {
-                let Some(focus) = self.panel_at(at) else { return Ok(None) };
+                let Some(focus) = self.panel_at(at) else {
+                    return Ok(None);
+                };
                 self.focus = focus;
                 self.steer(model, input);
             }
@@ -347,10 +484,19 @@ impl Screen for Records {
                 ("y", "copy"),
                 ("e", "export"),
             ],
-            Focus::Fields => {
-                &[("h l", "fold"), ("enter", "follow link"), ("tab", "bytes"), ("y", "copy"), ("esc", "list")]
-            }
-            Focus::Bytes => &[("h j k l", "move"), ("y", "copy"), ("R", "decode again"), ("esc", "list")],
+            Focus::Fields => &[
+                ("h l", "fold"),
+                ("enter", "follow link"),
+                ("tab", "bytes"),
+                ("y", "copy"),
+                ("esc", "list"),
+            ],
+            Focus::Bytes => &[
+                ("h j k l", "move"),
+                ("y", "copy"),
+                ("R", "decode again"),
+                ("esc", "list"),
+            ],
         }
     }
 }

@@ -16,7 +16,11 @@ use crate::tui::model::Model;
 use crate::tui::panels::close_up;
 use crate::tui::panels::history::History;
 
-pub const HISTORY_HINTS: Hints = &[("enter", "go to the packet"), ("o", "only its packets"), ("esc", "back")];
+pub const HISTORY_HINTS: Hints = &[
+    ("enter", "go to the packet"),
+    ("o", "only its packets"),
+    ("esc", "back"),
+];
 
 #[derive(Default)]
 pub struct Study {
@@ -38,7 +42,8 @@ impl Study {
         if area.height >= 20 {
             let [above, below] = Layout::vertical([Fill(1); 2]).areas(area);
             close_up::draw(model, var, end, above, buffer);
-            self.history.draw(model, var, end, self.focused, below, buffer);
+            self.history
+                .draw(model, var, end, self.focused, below, buffer);
         } else if self.focused {
             self.history.draw(model, var, end, true, area, buffer);
         } else {
@@ -55,21 +60,47 @@ impl Study {
         self.focused || matches!(input, Input::Tab(_) | Input::Enter | Input::Char(_))
     }
 
-    pub fn input(&mut self, model: &mut Model, var: Var, end: Row, input: Input) -> Result<Option<Request>> {
+    pub fn input(
+        &mut self,
+        model: &mut Model,
+        var: Var,
+        end: Row,
+        input: Input,
+    ) -> Result<Option<Request>> {
         let glossary = &model.digest.glossary;
         match input {
             Input::Enter if self.focused => {
                 let row = self.history.follow(model, var, end, input);
-                return Ok(row.inspect(|&row| model.reveal(row)).map(|_| Request::Turn(Tab::Records)));
+                return Ok(row
+                    .inspect(|&row| model.reveal(row))
+                    .map(|_| Request::Turn(Tab::Records)));
             }
             Input::Enter | Input::Tab(_) | Input::Escape => self.focused = !self.focused,
-            Input::Char('o') => return Ok(Some(Request::Filter(format!("{} == {}", var.kind.as_str(), var.id)))),
-            Input::Char('n') => return Ok(Some(Request::ask(Question::Name(var), glossary.name(var).unwrap_or("")))),
+            Input::Char('o') => {
+                return Ok(Some(Request::Filter(format!(
+                    "{} == {}",
+                    var.kind.as_str(),
+                    var.id
+                ))));
+            }
+            Input::Char('n') => {
+                return Ok(Some(Request::ask(
+                    Question::Name(var),
+                    glossary.name(var).unwrap_or(""),
+                )));
+            }
             Input::Char('p') => model.edit_note(var, |note| note.pinned = !note.pinned)?,
             Input::Char('x') => model.edit_note(var, |note| note.muted = !note.muted)?,
             Input::Char('y') => {
-                let text = format!("{} = {}", label(var, glossary), model.digest.value(model.player, var, end));
-                let copies = [('t', "the variable and its value", text), ('i', "its id", var.id.to_string())];
+                let text = format!(
+                    "{} = {}",
+                    label(var, glossary),
+                    model.digest.value(model.player, var, end)
+                );
+                let copies = [
+                    ('t', "the variable and its value", text),
+                    ('i', "its id", var.id.to_string()),
+                ];
                 return Ok(Some(Request::Open(Dialog::Menu(Menu::of_copies(copies)))));
             }
             _ => _ = self.history.follow(model, var, end, input),

@@ -32,7 +32,11 @@ impl VariablesScreen {
     }
 
     fn end(&self, model: &Model) -> Row {
-        if self.at_selected { model.moment() } else { model.digest.index.rows() }
+        if self.at_selected {
+            model.moment()
+        } else {
+            model.digest.index.rows()
+        }
     }
 }
 
@@ -40,8 +44,11 @@ impl Screen for VariablesScreen {
     fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
         let (end, [list, beside]) = (self.end(model), study::split(area));
         self.list.refresh(model, end);
-        let Some(var) = self.list.selected() else { return self.list.draw(model, end, Some(true), area, buffer) };
-        self.list.draw(model, end, Some(!self.study.focused), list, buffer);
+        let Some(var) = self.list.selected() else {
+            return self.list.draw(model, end, Some(true), area, buffer);
+        };
+        self.list
+            .draw(model, end, Some(!self.study.focused), list, buffer);
         self.study.draw(model, var, end, beside, buffer);
     }
 
@@ -52,7 +59,9 @@ impl Screen for VariablesScreen {
             self.list.refresh(model, end);
         }
         match (input, self.list.selected()) {
-            (Input::Char('/'), _) => return Ok(Some(Request::ask(Question::Narrow, &self.list.choice.only))),
+            (Input::Char('/'), _) => {
+                return Ok(Some(Request::ask(Question::Narrow, &self.list.choice.only)));
+            }
             (Input::Char('s'), _) => self.list.choice.by_id = !self.list.choice.by_id,
             (Input::Char('t'), _) => self.at_selected = !self.at_selected,
             (Input::Char('P'), _) => model.next_player(),

@@ -27,20 +27,31 @@ pub struct Class {
 
 impl Class {
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), parent: "java/lang/Object".into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            parent: "java/lang/Object".into(),
+            ..Self::default()
+        }
     }
 
     pub fn new_enum(name: &str) -> Self {
-        Self { parent: "java/lang/Enum".into(), ..Self::new(name) }
+        Self {
+            parent: "java/lang/Enum".into(),
+            ..Self::new(name)
+        }
     }
 
     /// Equal constants share an entry, as they do with javac.
     fn constant(&mut self, tag: u8, parts: &[&[u8]]) -> [u8; 2] {
         let entry = [&[tag][..], &parts.concat()].concat();
-        let index = self.pool.iter().position(|other| *other == entry).unwrap_or_else(|| {
-            self.pool.push(entry);
-            self.pool.len() - 1
-        });
+        let index = self
+            .pool
+            .iter()
+            .position(|other| *other == entry)
+            .unwrap_or_else(|| {
+                self.pool.push(entry);
+                self.pool.len() - 1
+            });
         (index as u16 + 1).to_be_bytes()
     }
 
@@ -77,7 +88,10 @@ impl Class {
     pub fn member(&mut self, opcode: u8, class: &str, name: &str, descriptor: &str) -> &mut Self {
         let (class, name, descriptor) = (self.class(class), self.utf8(name), self.utf8(descriptor));
         let name_and_type = self.constant(12, &[&name, &descriptor]);
-        let member = self.constant(if opcode < INVOKEVIRTUAL { 9 } else { 10 }, &[&class, &name_and_type]);
+        let member = self.constant(
+            if opcode < INVOKEVIRTUAL { 9 } else { 10 },
+            &[&class, &name_and_type],
+        );
         self.op(&[opcode]).op(&member)
     }
 
@@ -87,7 +101,13 @@ impl Class {
     }
 
     /// `field = new class(text, numbers...)`.
-    pub fn construct(&mut self, field: &str, class: &str, text: Option<&str>, numbers: &[i32]) -> &mut Self {
+    pub fn construct(
+        &mut self,
+        field: &str,
+        class: &str,
+        text: Option<&str>,
+        numbers: &[i32],
+    ) -> &mut Self {
         self.new_object(class);
         if let Some(text) = text {
             self.string(text);
@@ -95,26 +115,73 @@ impl Class {
         for &number in numbers {
             self.int(number);
         }
-        let descriptor = format!("({}{})V", text.map_or("", |_| "Ljava/lang/String;"), "I".repeat(numbers.len()));
+        let descriptor = format!(
+            "({}{})V",
+            text.map_or("", |_| "Ljava/lang/String;"),
+            "I".repeat(numbers.len())
+        );
         let owner = self.name.clone();
-        self.member(INVOKESPECIAL, class, "<init>", &descriptor).member(PUTSTATIC, &owner, field, &format!("L{class};"))
+        self.member(INVOKESPECIAL, class, "<init>", &descriptor)
+            .member(PUTSTATIC, &owner, field, &format!("L{class};"))
     }
 
     /// Makes a static method of the code so far.
     pub fn method(&mut self, name: &str, descriptor: &str) -> &mut Self {
         let code = std::mem::take(&mut self.op(&[0xb1]).code);
-        let body = [&[0, 9, 0, 9][..], &(code.len() as u32).to_be_bytes(), &code, &[0; 4]].concat();
-        let head = [[0, 8], self.utf8(name), self.utf8(descriptor), [0, 1], self.utf8("Code")].concat();
-        self.methods.push([&head[..], &(body.len() as u32).to_be_bytes(), &body].concat());
+        let body = [
+            &[0, 9, 0, 9][..],
+            &(code.len() as u32).to_be_bytes(),
+            &code,
+            &[0; 4],
+        ]
+        .concat();
+        let head = [
+            [0, 8],
+            self.utf8(name),
+            self.utf8(descriptor),
+            [0, 1],
+            self.utf8("Code"),
+        ]
+        .concat();
+        self.methods
+            .push([&head[..], &(body.len() as u32).to_be_bytes(), &body].concat());
         self
     }
 
     pub fn file(&mut self) -> (String, Vec<u8>) {
-        let (this, parent) = (self.class(&self.name.clone()), self.class(&self.parent.clone()));
+        let (this, parent) = (
+            self.class(&self.name.clone()),
+            self.class(&self.parent.clone()),
+        );
         let count = |items: usize| (items as u16).to_be_bytes();
-        let head = [[0xca, 0xfe], [0xba, 0xbe], [0, 0], [0, 49], count(self.pool.len() + 1)].concat();
-        let middle = [[0, 0x21], this, parent, [0, 0], [0, 0], count(self.methods.len())].concat();
-        (format!("{}.class", self.name), [head, self.pool.concat(), middle, self.methods.concat(), vec![0, 0]].concat())
+        let head = [
+            [0xca, 0xfe],
+            [0xba, 0xbe],
+            [0, 0],
+            [0, 49],
+            count(self.pool.len() + 1),
+        ]
+        .concat();
+        let middle = [
+            [0, 0x21],
+            this,
+            parent,
+            [0, 0],
+            [0, 0],
+            count(self.methods.len()),
+        ]
+        .concat();
+        (
+            format!("{}.class", self.name),
+            [
+                head,
+                self.pool.concat(),
+                middle,
+                self.methods.concat(),
+                vec![0, 0],
+            ]
+            .concat(),
+        )
     }
 }
 

@@ -13,11 +13,16 @@ type Files = Vec<(String, Vec<u8>)>;
 
 fn builtin(name: &str, side: Side) -> Sizes {
     let protocol = Protocol::builtin(name).unwrap();
-    protocol.tables[side].iter().map(|packet| (packet.opcode.into(), packet.size.number())).collect()
+    protocol.tables[side]
+        .iter()
+        .map(|packet| (packet.opcode.into(), packet.size.number()))
+        .collect()
 }
 
 pub fn made_up(count: i32) -> Sizes {
-    (0..count).map(|opcode| (opcode, (opcode * count / 7 + opcode) % 13 - 2)).collect()
+    (0..count)
+        .map(|opcode| (opcode, (opcode * count / 7 + opcode) % 13 - 2))
+        .collect()
 }
 
 fn packets(mut class: Class, name: &str, sizes: &Sizes, is_enum: bool) -> (String, Vec<u8>) {
@@ -35,32 +40,62 @@ fn packets(mut class: Class, name: &str, sizes: &Sizes, is_enum: bool) -> (Strin
 pub fn client(server: &Sizes, client: &Sizes, is_enum: bool, revision: Option<i32>) -> Files {
     let class = if is_enum { Class::new_enum } else { Class::new };
     let mut user = Class::new("c");
-    user.member(GETSTATIC, "c", "all", "[Lb;").method("receive", "()V").int(260).int(10_000).method("send", "(La;)V");
+    user.member(GETSTATIC, "c", "all", "[Lb;")
+        .method("receive", "()V")
+        .int(260)
+        .int(10_000)
+        .method("send", "(La;)V");
     if let Some(revision @ 400..) = revision {
         user.string(&format!("{revision} 1"));
         for _ in ["lobby", "world"] {
-            user.op(&[ALOAD_0]).int(revision).int(-77).member(INVOKEVIRTUAL, "d", "p4", "(IB)V");
+            user.op(&[ALOAD_0])
+                .int(revision)
+                .int(-77)
+                .member(INVOKEVIRTUAL, "d", "p4", "(IB)V");
         }
     } else if let Some(revision) = revision {
-        user.op(&[ALOAD_0]).int(765).int(503).int(revision).int(1).member(INVOKEVIRTUAL, "c", "start", "(IIII)V");
+        user.op(&[ALOAD_0])
+            .int(765)
+            .int(503)
+            .int(revision)
+            .int(1)
+            .member(INVOKEVIRTUAL, "c", "start", "(IIII)V");
     }
     let user = user.method("init", "()V").file();
-    vec![packets(class("a"), "a", client, is_enum), packets(class("b"), "b", server, is_enum), user]
+    vec![
+        packets(class("a"), "a", client, is_enum),
+        packets(class("b"), "b", server, is_enum),
+        user,
+    ]
 }
 
 fn read(files: &Files) -> Result<Tables, String> {
-    size_tables(&jar(tempfile::tempdir().unwrap().path(), files)).map_err(|error| format!("{error:#}"))
+    size_tables(&jar(tempfile::tempdir().unwrap().path(), files))
+        .map_err(|error| format!("{error:#}"))
 }
 
 fn sizes(tables: &Tables, side: Side) -> Sizes {
-    tables.side(side).iter().map(|(&opcode, entry)| (opcode.into(), entry.size)).collect()
+    tables
+        .side(side)
+        .iter()
+        .map(|(&opcode, entry)| (opcode.into(), entry.size))
+        .collect()
 }
 
 #[test]
 fn tells_the_two_tables_apart_by_their_use() {
     for (is_enum, revision) in [(false, 742), (true, 216)] {
-        let tables = read(&client(&made_up(60), &made_up(150), is_enum, Some(revision))).unwrap();
-        assert_eq!((sizes(&tables, Side::Server), sizes(&tables, Side::Client)), (made_up(60), made_up(150)));
+        let tables = read(&client(
+            &made_up(60),
+            &made_up(150),
+            is_enum,
+            Some(revision),
+        ))
+        .unwrap();
+        assert_eq!(
+            (sizes(&tables, Side::Server), sizes(&tables, Side::Client)),
+            (made_up(60), made_up(150))
+        );
         assert_eq!(tables.revision, Some(revision as u32));
     }
 }
@@ -68,11 +103,31 @@ fn tells_the_two_tables_apart_by_their_use() {
 #[test]
 fn never_guesses() {
     let files = client(&made_up(60), &made_up(50), false, None);
-    assert!(read(&files[..2].to_vec()).unwrap_err().contains("does not show which side"));
-    assert!(read(&files[2..].to_vec()).unwrap_err().contains("no class holds a table"));
-    assert!(draft("x", &read(&files).unwrap(), None).err().unwrap().to_string().contains("--revision"));
+    assert!(
+        read(&files[..2].to_vec())
+            .unwrap_err()
+            .contains("does not show which side")
+    );
+    assert!(
+        read(&files[2..].to_vec())
+            .unwrap_err()
+            .contains("no class holds a table")
+    );
+    assert!(
+        draft("x", &read(&files).unwrap(), None)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("--revision")
+    );
 
-    let tables = read(&client(&[made_up(60), vec![(7, 30)]].concat(), &made_up(50), false, None)).unwrap();
+    let tables = read(&client(
+        &[made_up(60), vec![(7, 30)]].concat(),
+        &made_up(50),
+        false,
+        None,
+    ))
+    .unwrap();
     assert!(!tables.server.contains_key(&7) && tables.notes[0].contains("opcode 7 two sizes"));
 }
 
@@ -93,14 +148,19 @@ fn reads_an_old_clients_array_in_both_forms() {
             class.int(opcode).int(size).op(&[IASTORE]);
         }
         let tables = read(&vec![class.method("<clinit>", "()V").file()]).unwrap();
-        assert_eq!((tables.source, sizes(&tables, Side::Server)), (Source::Array, made_up(256)));
+        assert_eq!(
+            (tables.source, sizes(&tables, Side::Server)),
+            (Source::Array, made_up(256))
+        );
     }
 }
 
 #[test]
 fn completes_751_and_keeps_its_layouts() {
     let mut server = made_up(160);
-    builtin("751", Side::Server).into_iter().for_each(|known| server[known.0 as usize] = known);
+    builtin("751", Side::Server)
+        .into_iter()
+        .for_each(|known| server[known.0 as usize] = known);
     let folder = tempfile::tempdir().unwrap();
     for (name, bytes) in client(&server, &builtin("751", Side::Client), false, None) {
         fs::create_dir_all(folder.path().join("game")).unwrap();
@@ -108,8 +168,15 @@ fn completes_751_and_keeps_its_layouts() {
     }
     let protocol = load_protocol(folder.path().to_str().unwrap()).unwrap();
     let table = &protocol.tables[Side::Server];
-    assert_eq!((protocol.revision, table.complete, table.iter().count()), (751, true, 160));
-    assert!(table.named("VARP_SMALL").is_some_and(|packet| packet.opcode == 87 && packet.variable.is_some()));
+    assert_eq!(
+        (protocol.revision, table.complete, table.iter().count()),
+        (751, true, 160)
+    );
+    assert!(
+        table
+            .named("VARP_SMALL")
+            .is_some_and(|packet| packet.opcode == 87 && packet.variable.is_some())
+    );
 }
 
 #[test]
@@ -117,12 +184,30 @@ fn writes_only_what_a_private_server_changed() {
     let mut server = builtin("osrs-235", Side::Server);
     server[0].1 = 31;
     server.push((200, -2));
-    let tables = read(&client(&server, &builtin("osrs-235", Side::Client), false, Some(236))).unwrap();
+    let tables = read(&client(
+        &server,
+        &builtin("osrs-235", Side::Client),
+        false,
+        Some(236),
+    ))
+    .unwrap();
     let text = draft("mine", &tables, None).unwrap().text;
-    let rows: Vec<_> =
-        text.lines().filter_map(|line| line.split("  #").next()).filter(|row| row.contains('=')).collect();
+    let rows: Vec<_> = text
+        .lines()
+        .filter_map(|line| line.split("  #").next())
+        .filter(|row| row.contains('='))
+        .collect();
     let note = "note = \"read from a client's class files\"";
-    assert_eq!(rows, ["extends = \"osrs-235\"", note, "revision = 236", "0 = 31", "200 = -2"]);
+    assert_eq!(
+        rows,
+        [
+            "extends = \"osrs-235\"",
+            note,
+            "revision = 236",
+            "0 = 31",
+            "200 = -2"
+        ]
+    );
 }
 
 #[test]
@@ -131,24 +216,44 @@ fn forgets_names_after_a_reshuffle() {
         let tables = read(&client(&made_up(150), &made_up(100), false, Some(revision))).unwrap();
         let draft = draft("new", &tables, None).unwrap();
         assert!(draft.text.starts_with(&format!("extends = \"{base}\"")));
-        assert!(draft.protocol.tables[Side::Server].iter().all(|packet| packet.name.is_none()));
-        assert!(draft.notes.iter().any(|note| note.contains("no packet is known to set a varp")));
+        assert!(
+            draft.protocol.tables[Side::Server]
+                .iter()
+                .all(|packet| packet.name.is_none())
+        );
+        assert!(
+            draft
+                .notes
+                .iter()
+                .any(|note| note.contains("no packet is known to set a varp"))
+        );
     }
 }
 
 #[test]
 fn reads_a_new_revision_from_rsprot() {
     let checkout = tempfile::tempdir().unwrap();
-    let game = checkout.path().join("protocol/osrs-250/osrs-250-desktop/src/main/kotlin/net/rsprot/protocol/game");
+    let game = checkout
+        .path()
+        .join("protocol/osrs-250/osrs-250-desktop/src/main/kotlin/net/rsprot/protocol/game");
     for (file, source) in [
         (
             "outgoing/prot/GameServerProt.kt",
             "enum class Prot(val opcode: Int) {\n // OLD(Id.OLD, 1),\n VARP_SMALL(Id.VARP_SMALL, 3),\n OBJ_DEL(-1, 7),\n\
              VARP_LONG(\n Id.VARP_LONG,\n 10,\n ),\n}",
         ),
-        ("outgoing/prot/GameServerProtId.kt", "const val VARP_SMALL = 5\r\nconst val VARP_LONG = 130"),
-        ("incoming/prot/GameClientProt.kt", "enum class Prot { EVENT_KEYBOARD(Id.EVENT_KEYBOARD, Prot.VAR_SHORT) }"),
-        ("incoming/prot/GameClientProtId.kt", "const val EVENT_KEYBOARD = 9"),
+        (
+            "outgoing/prot/GameServerProtId.kt",
+            "const val VARP_SMALL = 5\r\nconst val VARP_LONG = 130",
+        ),
+        (
+            "incoming/prot/GameClientProt.kt",
+            "enum class Prot { EVENT_KEYBOARD(Id.EVENT_KEYBOARD, Prot.VAR_SHORT) }",
+        ),
+        (
+            "incoming/prot/GameClientProtId.kt",
+            "const val EVENT_KEYBOARD = 9",
+        ),
         (
             "outgoing/codec/varp/VarpSmallEncoder.kt",
             "import a.buffer.Buf\n  buffer.p1Alt3(message.value)\n  buffer.p2Alt1(message.id)",
@@ -158,22 +263,55 @@ fn reads_a_new_revision_from_rsprot() {
         fs::write(game.join(file), source).unwrap();
     }
     let draft = draft("250", &from_rsprot(checkout.path(), None).unwrap(), None).unwrap();
-    assert!(draft.text.contains("5 = { name = \"VARP_SMALL\", size = 3, fields = \"value:g1sAlt3 id:p2Alt1\" }"));
-    assert!(draft.notes.last().unwrap().ends_with("`sets`: VARP_LONG (opcode 130)"));
+    assert!(
+        draft.text.contains(
+            "5 = { name = \"VARP_SMALL\", size = 3, fields = \"value:g1sAlt3 id:p2Alt1\" }"
+        )
+    );
+    assert!(
+        draft
+            .notes
+            .last()
+            .unwrap()
+            .ends_with("`sets`: VARP_LONG (opcode 130)")
+    );
     assert_eq!(draft.protocol.tables[Side::Server].iter().count(), 2);
     let keyboard = draft.protocol.packet(Side::Client, 9).unwrap();
-    assert!(keyboard.size == Size::VarShort && keyboard.privacy.is_some() && keyboard.layout.is_none());
-    assert!(from_rsprot(checkout.path(), Some(7)).unwrap_err().to_string().contains("250 to 250, not 7"));
+    assert!(
+        keyboard.size == Size::VarShort && keyboard.privacy.is_some() && keyboard.layout.is_none()
+    );
+    assert!(
+        from_rsprot(checkout.path(), Some(7))
+            .unwrap_err()
+            .to_string()
+            .contains("250 to 250, not 7")
+    );
 }
 
 #[test]
 fn refuses_what_is_not_a_client() {
     let folder = tempfile::tempdir().unwrap();
-    let path = jar(folder.path(), &client(&made_up(60), &made_up(50), false, None));
+    let path = jar(
+        folder.path(),
+        &client(&made_up(60), &made_up(50), false, None),
+    );
     fs::write(&path, &fs::read(&path).unwrap()[..500]).unwrap();
-    assert!(size_tables(&path).unwrap_err().to_string().contains("not a jar, or was cut short"));
-    assert!(read(&vec![("README".into(), vec![])]).unwrap_err().contains("no class files"));
-    assert!(read(&vec![("bomb.class".into(), vec![0; 17 << 20])]).unwrap_err().contains("larger than 16 MiB"));
+    assert!(
+        size_tables(&path)
+            .unwrap_err()
+            .to_string()
+            .contains("not a jar, or was cut short")
+    );
+    assert!(
+        read(&vec![("README".into(), vec![])])
+            .unwrap_err()
+            .contains("no class files")
+    );
+    assert!(
+        read(&vec![("bomb.class".into(), vec![0; 17 << 20])])
+            .unwrap_err()
+            .contains("larger than 16 MiB")
+    );
 }
 
 proptest! {

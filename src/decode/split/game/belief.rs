@@ -63,7 +63,11 @@ pub struct Belief {
 
 impl Belief {
     pub fn hold(&mut self, start: Cursor, end: u64, time_us: u64) {
-        self.held.push_back(Held { start, end, time_us });
+        self.held.push_back(Held {
+            start,
+            end,
+            time_us,
+        });
     }
 
     /// Where the bytes and ISAAC values start that a verdict may still need.
@@ -85,8 +89,16 @@ impl Belief {
     }
 
     /// The verdict on the oldest packet, if its time is up.
-    pub fn judge_overdue(&mut self, now_us: u64, ending: Ending, evidence: Evidence) -> Option<Framing> {
-        let held = *self.held.front().filter(|held| held.time_us.saturating_add(HOLD_US) <= now_us)?;
+    pub fn judge_overdue(
+        &mut self,
+        now_us: u64,
+        ending: Ending,
+        evidence: Evidence,
+    ) -> Option<Framing> {
+        let held = *self
+            .held
+            .front()
+            .filter(|held| held.time_us.saturating_add(HOLD_US) <= now_us)?;
         let is_borne_out = match ending {
             Ending::Whole => true,
             Ending::InsidePacket => self.held.len() > ENOUGH_FOLLOWERS,
@@ -103,7 +115,11 @@ impl Belief {
         if let Some(end) = hidden_secret(held, &mut evidence) {
             self.doubt_before(end);
         }
-        if held.start.offset < self.doubted_to { Framing::Doubted } else { Framing::Believed }
+        if held.start.offset < self.doubted_to {
+            Framing::Doubted
+        } else {
+            Framing::Believed
+        }
     }
 }
 
@@ -111,16 +127,26 @@ impl Belief {
 ///
 /// That is how a key press looks when the packet before it had the wrong size, and the garbage happens to end whole.
 fn hidden_secret(held: Held, evidence: &mut Evidence) -> Option<u64> {
-    let Evidence { table, keys, inbox, end } = evidence;
+    let Evidence {
+        table,
+        keys,
+        inbox,
+        end,
+    } = evidence;
     let bytes = &inbox.from(held.start.offset)[..(*end - held.start.offset) as usize];
     let inside = 1..MAX_SEARCHED_BYTES.min((held.end - held.start.offset) as usize);
     // This packet is either garbage, which took the secret one's ISAAC value, or real and came before it.
     let ciphers = if keys.is_on() { 0..2 } else { 0..1 };
     for at in inside {
         for spent in ciphers.clone().map(|later| held.start.spent + later) {
-            let Next::Packet(extent) = framing::next(table, keys, spent, &bytes[at..]) else { continue };
+            let Next::Packet(extent) = framing::next(table, keys, spent, &bytes[at..]) else {
+                continue;
+            };
             let payload = &bytes[at..][extent.header_length()..extent.wire_length()];
-            let after = extent.after(Cursor { offset: at as u64, spent });
+            let after = extent.after(Cursor {
+                offset: at as u64,
+                spent,
+            });
             if can_hold_secret(extent.def)
                 && (MIN_HIDDEN_PAYLOAD..=MAX_SEARCHED_BYTES).contains(&payload.len())
                 && frames_on(table, keys, after, bytes)

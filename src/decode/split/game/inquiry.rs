@@ -83,7 +83,10 @@ enum Patience {
 
 impl Stream {
     pub(super) fn block(&mut self, symptom: Symptom, time_us: u64) {
-        self.inquiry = Some(Inquiry { blocks: true, ..Inquiry::stalled(symptom, time_us) });
+        self.inquiry = Some(Inquiry {
+            blocks: true,
+            ..Inquiry::stalled(symptom, time_us)
+        });
     }
 
     #[inline]
@@ -93,7 +96,9 @@ impl Stream {
 
     /// Whether a search for it is running elsewhere.
     pub fn awaits_verdict(&self) -> bool {
-        self.inquiry.as_ref().is_some_and(|inquiry| inquiry.pending.is_some())
+        self.inquiry
+            .as_ref()
+            .is_some_and(|inquiry| inquiry.pending.is_some())
     }
 
     pub(super) fn can_afford_search(&self) -> bool {
@@ -104,39 +109,77 @@ impl Stream {
     /// Searches at fixed offsets, so that it does not matter how the bytes were cut. False once more are needed.
     pub(super) fn gather(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
         if self.awaits_verdict() {
-            return self.end - self.at.offset > MAX_WAITING_BYTES && self.abandon_search(protocol, io);
+            return self.end - self.at.offset > MAX_WAITING_BYTES
+                && self.abandon_search(protocol, io);
         }
-        let Some(inquiry) = self.inquiry.as_mut().filter(|inquiry| self.at.offset + inquiry.evidence <= self.end)
+        let Some(inquiry) = self
+            .inquiry
+            .as_mut()
+            .filter(|inquiry| self.at.offset + inquiry.evidence <= self.end)
         else {
             return false;
         };
         let (horizon, patience) = match inquiry.evidence {
             MAX_EVIDENCE.. => (self.at.offset + MAX_EVIDENCE, Patience::None),
-            bytes => (self.at.offset + bytes, if bytes < AMPLE_EVIDENCE { Patience::Plenty } else { Patience::Little }),
+            bytes => (
+                self.at.offset + bytes,
+                if bytes < AMPLE_EVIDENCE {
+                    Patience::Plenty
+                } else {
+                    Patience::Little
+                },
+            ),
         };
         inquiry.evidence *= 4;
-        self.examine(protocol, Request { horizon, paused: false, patience }, io);
+        self.examine(
+            protocol,
+            Request {
+                horizon,
+                paused: false,
+                patience,
+            },
+            io,
+        );
         true
     }
 
     pub fn is_waiting(&self) -> bool {
-        let open = |it: &Inquiry| it.searched_to < self.end || it.blocks && it.rounds < ROUNDS_TO_GUESS;
+        let open =
+            |it: &Inquiry| it.searched_to < self.end || it.blocks && it.rounds < ROUNDS_TO_GUESS;
         !self.stopped
             && !self.awaits_verdict()
-            && self.inquiry.as_ref().is_some_and(|inquiry| inquiry.rounds < MAX_ROUNDS && open(inquiry))
+            && self
+                .inquiry
+                .as_ref()
+                .is_some_and(|inquiry| inquiry.rounds < MAX_ROUNDS && open(inquiry))
     }
 
     pub fn tick(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) {
         let waiting = self.is_waiting();
-        let Some(inquiry) = self.inquiry.as_mut().filter(|_| waiting) else { return };
+        let Some(inquiry) = self.inquiry.as_mut().filter(|_| waiting) else {
+            return;
+        };
         // Counted from a tick, since a recorder that lags gets bytes long after they came.
         let next_us = io.time_us.saturating_add(INTERVAL_US);
         if io.time_us < *inquiry.due_us.get_or_insert(next_us) {
             return;
         }
-        (inquiry.due_us, inquiry.rounds, inquiry.searched_to) = (Some(next_us), inquiry.rounds + 1, self.end);
-        let patience = if inquiry.blocks && inquiry.rounds == MAX_ROUNDS { Patience::None } else { Patience::Little };
-        if self.examine(protocol, Request { horizon: self.horizon(), paused: true, patience }, io) {
+        (inquiry.due_us, inquiry.rounds, inquiry.searched_to) =
+            (Some(next_us), inquiry.rounds + 1, self.end);
+        let patience = if inquiry.blocks && inquiry.rounds == MAX_ROUNDS {
+            Patience::None
+        } else {
+            Patience::Little
+        };
+        if self.examine(
+            protocol,
+            Request {
+                horizon: self.horizon(),
+                paused: true,
+                patience,
+            },
+            io,
+        ) {
             self.advance(protocol, self.end, io);
         }
     }
@@ -144,10 +187,21 @@ impl Stream {
     /// No more evidence will come, so each inquiry gets a last search. One may still be running elsewhere after this.
     pub(super) fn conclude(&mut self, protocol: &Protocol, paused: bool, io: &mut Io<impl Sink>) {
         while !self.stopped
-            && let Some(inquiry) = self.inquiry.as_mut().filter(|it| !it.is_concluded && it.pending.is_none())
+            && let Some(inquiry) = self
+                .inquiry
+                .as_mut()
+                .filter(|it| !it.is_concluded && it.pending.is_none())
         {
             inquiry.is_concluded = true;
-            if self.examine(protocol, Request { horizon: self.horizon(), paused, patience: Patience::None }, io) {
+            if self.examine(
+                protocol,
+                Request {
+                    horizon: self.horizon(),
+                    paused,
+                    patience: Patience::None,
+                },
+                io,
+            ) {
                 self.advance(protocol, self.end, io);
             }
         }
@@ -161,7 +215,10 @@ impl Stream {
         verdict: Option<Verdict>,
         io: &mut Io<impl Sink>,
     ) {
-        let pending = self.inquiry.as_mut().and_then(|inquiry| inquiry.pending.take_if(|(own, _)| *own == ticket));
+        let pending = self
+            .inquiry
+            .as_mut()
+            .and_then(|inquiry| inquiry.pending.take_if(|(own, _)| *own == ticket));
         let Some((_, request)) = pending else { return };
         match verdict {
             Some(verdict) => self.weigh_verdict(protocol, request, verdict, io),
@@ -204,7 +261,10 @@ impl Stream {
             self.keys = keys;
             return self.weigh_verdict(protocol, request, verdict, io);
         }
-        let ticket = Ticket { from: self.from, number: self.searches };
+        let ticket = Ticket {
+            from: self.from,
+            number: self.searches,
+        };
         let job = Job::new(ticket, self.protocol.clone(), &scene, keys.clone());
         self.keys = keys;
         self.searches += 1;
@@ -223,35 +283,70 @@ impl Stream {
         verdict: Verdict,
         io: &mut Io<impl Sink>,
     ) -> bool {
-        let Some(&Inquiry { symptom, blocks, rounds, .. }) = self.inquiry.as_ref() else { return false };
-        let Request { horizon, patience, .. } = request;
+        let Some(&Inquiry {
+            symptom,
+            blocks,
+            rounds,
+            ..
+        }) = self.inquiry.as_ref()
+        else {
+            return false;
+        };
+        let Request {
+            horizon, patience, ..
+        } = request;
         self.steps_taken += verdict.steps;
         if let Some(keys) = self.other_cipher(protocol, &io.inboxes[self.from], horizon, &verdict) {
-            let finding = self.wording(protocol).map(|wording| wording.one_way_isaac(keys.is_on()));
+            let finding = self
+                .wording(protocol)
+                .map(|wording| wording.one_way_isaac(keys.is_on()));
             finding.into_iter().for_each(|finding| io.report(finding));
             let fault = Fault::Isaac(keys.is_on());
             self.keys = keys;
-            self.resume(protocol, self.start, Correction { opcode: 0, fault, repeats: false }, io);
+            self.resume(
+                protocol,
+                self.start,
+                Correction {
+                    opcode: 0,
+                    fault,
+                    repeats: false,
+                },
+                io,
+            );
             self.fault = None;
             return true;
         }
         let table = &protocol.tables[self.from];
-        let convicted = verdict.best().filter(|_| verdict.convicts(self.keys.is_on()));
+        let convicted = verdict
+            .best()
+            .filter(|_| verdict.convicts(self.keys.is_on()));
         // An unknown opcode may come again and settle its size.
         let settled = |best: &&Candidate| match patience {
-            Patience::Plenty if table.get(best.opcode).is_none() => verdict.chance(|it| it.bits == best.bits) > CERTAIN,
+            Patience::Plenty if table.get(best.opcode).is_none() => {
+                verdict.chance(|it| it.bits == best.bits) > CERTAIN
+            }
             Patience::Plenty | Patience::Little => verdict.agrees(),
             Patience::None => true,
         };
-        if let Some(best) = convicted.filter(settled).filter(|_| self.history.corrections() < MAX_CORRECTIONS) {
+        if let Some(best) = convicted
+            .filter(settled)
+            .filter(|_| self.history.corrections() < MAX_CORRECTIONS)
+        {
             self.correct(protocol, &verdict, best, io);
             return true;
         }
-        let hopeful = verdict.best().filter(|best| best.end.is_some() && horizon < self.at.offset + AMPLE_EVIDENCE);
+        let hopeful = verdict
+            .best()
+            .filter(|best| best.end.is_some() && horizon < self.at.offset + AMPLE_EVIDENCE);
         let guess = convicted.or(hopeful);
         let findings = |stream: &Self| {
-            let worded =
-                |it: Wording| if guess.is_some() { it.findings(&verdict, false) } else { vec![it.unexplained()] };
+            let worded = |it: Wording| {
+                if guess.is_some() {
+                    it.findings(&verdict, false)
+                } else {
+                    vec![it.unexplained()]
+                }
+            };
             stream.wording(protocol).map(worded).unwrap_or_default()
         };
         if verdict.plain_holds && convicted.is_none() {
@@ -260,8 +355,16 @@ impl Stream {
             } else if patience == Patience::None && guess.is_some() && verdict.lead() > 0.0 {
                 let first = findings(self).into_iter().take(1);
                 let doubt = |it: Finding| {
-                    let code = if it.code == Code::UnknownSizes { it.code } else { Code::PossibleDesync };
-                    Finding { code, severity: Severity::Warning, ..it }
+                    let code = if it.code == Code::UnknownSizes {
+                        it.code
+                    } else {
+                        Code::PossibleDesync
+                    };
+                    Finding {
+                        code,
+                        severity: Severity::Warning,
+                        ..it
+                    }
                 };
                 self.report(first.map(doubt).collect(), io);
             }
@@ -269,61 +372,124 @@ impl Stream {
         }
         if patience == Patience::None {
             self.report(findings(self), io);
-            let desync = guess.filter(|best| table.get(best.opcode).is_some() && symptom != Symptom::Nonsense);
+            let desync = guess
+                .filter(|best| table.get(best.opcode).is_some() && symptom != Symptom::Nonsense);
             self.give_up(protocol, desync.map_or(self.at, |best| best.at).offset, io);
             return true;
         }
-        if rounds >= ROUNDS_TO_GUESS && self.inquiry.as_ref().is_some_and(|inquiry| inquiry.guessed.is_none()) {
+        if rounds >= ROUNDS_TO_GUESS
+            && self
+                .inquiry
+                .as_ref()
+                .is_some_and(|inquiry| inquiry.guessed.is_none())
+        {
             self.report(findings(self), io);
         }
         false
     }
 
     fn wording<'a>(&'a self, protocol: &'a Protocol) -> Option<Wording<'a>> {
-        let &Inquiry { symptom, time_us, .. } = self.inquiry.as_ref()?;
-        Some(Wording { protocol, from: self.from, history: &self.history, symptom, offset: self.at.offset, time_us })
+        let &Inquiry {
+            symptom, time_us, ..
+        } = self.inquiry.as_ref()?;
+        Some(Wording {
+            protocol,
+            from: self.from,
+            history: &self.history,
+            symptom,
+            offset: self.at.offset,
+            time_us,
+        })
     }
 
     /// Unless an earlier guess has named the same packet.
     fn report(&mut self, findings: Vec<Finding>, io: &mut Io<impl Sink>) {
         let blamed = findings.first().and_then(|first| first.offset);
-        if self.inquiry.as_mut().is_none_or(|inquiry| std::mem::replace(&mut inquiry.guessed, blamed) != blamed) {
+        if self
+            .inquiry
+            .as_mut()
+            .is_none_or(|inquiry| std::mem::replace(&mut inquiry.guessed, blamed) != blamed)
+        {
             findings.into_iter().for_each(|finding| io.report(finding));
         }
     }
 
     /// The opposite of the cipher in use, if that frames this side from its first packet and no fault does as well.
-    fn other_cipher(&self, protocol: &Protocol, inbox: &Inbox, horizon: u64, verdict: &Verdict) -> Option<Keystream> {
+    fn other_cipher(
+        &self,
+        protocol: &Protocol,
+        inbox: &Inbox,
+        horizon: u64,
+        verdict: &Verdict,
+    ) -> Option<Keystream> {
         let scene = self.scene(protocol, inbox, horizon, false);
         if scene.first != self.start.offset || self.history.corrections() > 0 {
             return None;
         }
-        let mut keys = if self.keys.is_on() { Keystream::off() } else { Keystream::new(self.seed, self.from) };
-        let weigh = |keys: &mut Keystream| cipher::weigh(scene.table, keys, self.start, scene.bytes, None);
+        let mut keys = if self.keys.is_on() {
+            Keystream::off()
+        } else {
+            Keystream::new(self.seed, self.from)
+        };
+        let weigh =
+            |keys: &mut Keystream| cipher::weigh(scene.table, keys, self.start, scene.bytes, None);
         let (other, own) = (weigh(&mut keys), weigh(&mut self.keys.clone()));
-        (!other.refuted && other.bits > OTHER_CIPHER_BITS + own.bits.max(verdict.lead()).max(0.0)).then_some(keys)
+        (!other.refuted && other.bits > OTHER_CIPHER_BITS + own.bits.max(verdict.lead()).max(0.0))
+            .then_some(keys)
     }
 
-    fn correct(&mut self, protocol: &Protocol, verdict: &Verdict, best: &Candidate, io: &mut Io<impl Sink>) {
-        let &Candidate { at, opcode, fault, .. } = best;
+    fn correct(
+        &mut self,
+        protocol: &Protocol,
+        verdict: &Verdict,
+        best: &Candidate,
+        io: &mut Io<impl Sink>,
+    ) {
+        let &Candidate {
+            at, opcode, fault, ..
+        } = best;
         let is_wrap = |fault| matches!(fault, Fault::Longer(extra) if extra % 256 == 0);
-        let told = self.history.faults_of(opcode).any(|known| known == fault || is_wrap(known) && is_wrap(fault));
+        let told = self
+            .history
+            .faults_of(opcode)
+            .any(|known| known == fault || is_wrap(known) && is_wrap(fault));
         if !told && fault != Fault::None {
-            let findings = self.wording(protocol).map(|wording| wording.findings(verdict, true));
+            let findings = self
+                .wording(protocol)
+                .map(|wording| wording.findings(verdict, true));
             self.report(findings.unwrap_or_default(), io);
         }
         self.history.retract(at.offset);
         let always = best.spared == 0 && (best.again > 0 || self.history.last_had(opcode, fault));
         let repeats = protocol.packet(self.from, opcode).is_none()
             || always && !is_wrap(fault) && fault != Fault::None && can_repeat(fault);
-        self.resume(protocol, at, Correction { opcode, fault, repeats }, io);
+        self.resume(
+            protocol,
+            at,
+            Correction {
+                opcode,
+                fault,
+                repeats,
+            },
+            io,
+        );
     }
 
-    fn resume(&mut self, protocol: &Protocol, at: Cursor, correction: Correction, io: &mut Io<impl Sink>) {
+    fn resume(
+        &mut self,
+        protocol: &Protocol,
+        at: Cursor,
+        correction: Correction,
+        io: &mut Io<impl Sink>,
+    ) {
         self.doubt_held(protocol, io);
         self.history.retract(at.offset);
         self.history.correct(correction);
-        io.emit(Frame::Retract(Retract { from: self.from, offset: at.offset, correction: Some(correction) }));
+        io.emit(Frame::Retract(Retract {
+            from: self.from,
+            offset: at.offset,
+            correction: Some(correction),
+        }));
         (self.at, self.fault, self.recovered) = (at, Some(correction.fault), true);
         (self.inquiry, self.review_in) = (None, 0);
     }
@@ -332,13 +498,31 @@ impl Stream {
     fn give_up(&mut self, protocol: &Protocol, offset: u64, io: &mut Io<impl Sink>) {
         self.doubt_held(protocol, io);
         io.emit(Frame::FramingLost(self.from));
-        let (from, scene) = (self.from, self.scene(protocol, &io.inboxes[self.from], self.end, false));
+        let (from, scene) = (
+            self.from,
+            self.scene(protocol, &io.inboxes[self.from], self.end, false),
+        );
         let (mut bytes, first) = (scene.bytes.to_vec(), scene.first);
-        secrecy::blank(&mut bytes, first, &self.history, scene.table, io.sink.password());
+        secrecy::blank(
+            &mut bytes,
+            first,
+            &self.history,
+            scene.table,
+            io.sink.password(),
+        );
         if offset < self.at.offset {
-            io.emit(Frame::Retract(Retract { from, offset, correction: None }));
+            io.emit(Frame::Retract(Retract {
+                from,
+                offset,
+                correction: None,
+            }));
         }
-        io.emit(Frame::Undecoded { from, offset, bytes: &bytes[(offset - first) as usize..], keep: true });
+        io.emit(Frame::Undecoded {
+            from,
+            offset,
+            bytes: &bytes[(offset - first) as usize..],
+            keep: true,
+        });
         io.inboxes[from].seek(self.end);
         (self.stopped, self.inquiry) = (true, None);
     }

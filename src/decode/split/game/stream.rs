@@ -67,7 +67,10 @@ struct Framed<'a> {
 
 impl Stream {
     pub fn new(protocol: Arc<Protocol>, from: Side, seed: [i32; 4], start: StreamStart) -> Self {
-        let at = Cursor { offset: start.offset, spent: start.spent };
+        let at = Cursor {
+            offset: start.offset,
+            spent: start.spent,
+        };
         let (keys, history) = (Keystream::new(seed, from), History::default());
         let (fault, recovered, review_in, cleared, inquiry, stopped) = Default::default();
         Self {
@@ -97,10 +100,18 @@ impl Stream {
     pub fn advance(&mut self, protocol: &Protocol, end: u64, io: &mut Io<impl Sink>) {
         self.end = end;
         while !self.stopped {
-            let progress = if self.is_blocked() { self.gather(protocol, io) } else { self.frame(protocol, io) };
+            let progress = if self.is_blocked() {
+                self.gather(protocol, io)
+            } else {
+                self.frame(protocol, io)
+            };
             if !progress {
                 let in_window = self.history.trim(self.at);
-                let oldest = self.belief.oldest().filter(|held| held.offset < in_window.offset).unwrap_or(in_window);
+                let oldest = self
+                    .belief
+                    .oldest()
+                    .filter(|held| held.offset < in_window.offset)
+                    .unwrap_or(in_window);
                 let inbox = &mut io.inboxes[self.from];
                 inbox.seek(self.at.offset);
                 inbox.forget_before(oldest.offset);
@@ -125,8 +136,15 @@ impl Stream {
         let ending = self.ending();
         loop {
             let table = &protocol.tables[self.from];
-            let evidence = Evidence { table, keys: &mut self.keys, inbox: &io.inboxes[self.from], end: self.end };
-            let Some(verdict) = self.belief.judge_overdue(now_us, ending, evidence) else { return };
+            let evidence = Evidence {
+                table,
+                keys: &mut self.keys,
+                inbox: &io.inboxes[self.from],
+                end: self.end,
+            };
+            let Some(verdict) = self.belief.judge_overdue(now_us, ending, evidence) else {
+                return;
+            };
             io.emit(Frame::Verdict(verdict));
         }
     }
@@ -142,12 +160,27 @@ impl Stream {
         let (table, before) = (&protocol.tables[self.from], self.at);
         while self.fault.is_none() && self.review_in == 0 {
             let bytes = self.unframed(&io.inboxes[self.from]);
-            let Next::Packet(extent) = framing::next(table, &mut self.keys, self.at.spent, bytes) else { break };
-            if !self.history.is_routine(extent.def.opcode, extent.payload_length) || extent.def.masked_from.is_some() {
+            let Next::Packet(extent) = framing::next(table, &mut self.keys, self.at.spent, bytes)
+            else {
+                break;
+            };
+            if !self
+                .history
+                .is_routine(extent.def.opcode, extent.payload_length)
+                || extent.def.masked_from.is_some()
+            {
                 break;
             }
-            let (inbox, payload) = (&io.inboxes[self.from], &bytes[extent.header_length()..extent.wire_length()]);
-            let packet = Framed { def: extent.def, payload, after: extent.after(self.at), fault: Fault::None };
+            let (inbox, payload) = (
+                &io.inboxes[self.from],
+                &bytes[extent.header_length()..extent.wire_length()],
+            );
+            let packet = Framed {
+                def: extent.def,
+                payload,
+                after: extent.after(self.at),
+                fault: Fault::None,
+            };
             self.emit(protocol, packet, inbox, io.sink, io.time_us);
         }
         if self.at != before {
@@ -165,10 +198,20 @@ impl Stream {
     fn frame_with_care(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
         let (table, inbox, at) = (&protocol.tables[self.from], &io.inboxes[self.from], self.at);
         let bytes = self.unframed(inbox);
-        let Some(opcode) = Shape::opcode(table, &mut self.keys, at, bytes, self.fault.unwrap_or_default()) else {
+        let Some(opcode) = Shape::opcode(
+            table,
+            &mut self.keys,
+            at,
+            bytes,
+            self.fault.unwrap_or_default(),
+        ) else {
             return false;
         };
-        let (def, fault) = (table.get(opcode.0), self.fault.unwrap_or_else(|| self.history.habits.of(opcode.0)));
+        let (def, fault) = (
+            table.get(opcode.0),
+            self.fault
+                .unwrap_or_else(|| self.history.habits.of(opcode.0)),
+        );
         let Some(shape) = Shape::of(def, fault) else {
             self.block(Symptom::UnknownOpcode(opcode.0), io.time_us);
             self.stopped = !io.sink.searches();
@@ -178,11 +221,23 @@ impl Stream {
         let Some(cut) = shape.cut(opcode, at, bytes) else {
             // A habit of being short cannot hold for a packet that is shorter still.
             return shape.size.length(&bytes[opcode.1..]).is_some_and(|length| {
-                self.block(Symptom::FalseLength { opcode: opcode.0, length }, io.time_us);
+                self.block(
+                    Symptom::FalseLength {
+                        opcode: opcode.0,
+                        length,
+                    },
+                    io.time_us,
+                );
                 true
             });
         };
-        let (symptom, searches) = (Symptom::FalseLength { opcode: cut.opcode, length: cut.length }, io.sink.searches());
+        let (symptom, searches) = (
+            Symptom::FalseLength {
+                opcode: cut.opcode,
+                length: cut.length,
+            },
+            io.sink.searches(),
+        );
         if cut.after.offset > self.end {
             if searches && self.inquiry.is_none() {
                 self.inquiry = Some(Inquiry::stalled(symptom, io.time_us));
@@ -192,7 +247,10 @@ impl Stream {
         self.inquiry = None;
         // A garbage packet could hold secrets of those that it swallowed, so it is weighed before it is recorded.
         let doubted = searches && self.fault.is_none() && self.cleared != Some(at.offset);
-        if doubted && shape.size.prefix_length() > 0 && self.history.is_unusually_long(cut.opcode, cut.length) {
+        if doubted
+            && shape.size.prefix_length() > 0
+            && self.history.is_unusually_long(cut.opcode, cut.length)
+        {
             let horizon = cut.after.offset.min(at.offset + GLANCE_BYTES);
             if self.looks_wrong(protocol, inbox, horizon, GLANCE_PACKETS) {
                 self.block(symptom, io.time_us);
@@ -200,7 +258,10 @@ impl Stream {
             }
         }
         let payload = cut.unmasked(&mut self.keys, at, bytes);
-        let mut def = def.map_or_else(|| Cow::Owned(PacketDef::unnamed(cut.opcode, shape.size)), Cow::Borrowed);
+        let mut def = def.map_or_else(
+            || Cow::Owned(PacketDef::unnamed(cut.opcode, shape.size)),
+            Cow::Borrowed,
+        );
         if matches!(fault, Fault::MaskedFrom(_)) {
             // What is masked is nearly always a token.
             def = Cow::Owned(secrecy::secret(&def));
@@ -208,7 +269,12 @@ impl Stream {
         self.history.admit(cut.opcode, cut.length);
         self.emit(
             protocol,
-            Framed { def: &def, payload: &payload, after: cut.after, fault },
+            Framed {
+                def: &def,
+                payload: &payload,
+                after: cut.after,
+                fault,
+            },
             inbox,
             io.sink,
             io.time_us,
@@ -218,31 +284,69 @@ impl Stream {
         }
         let review = self.review_in == 1;
         self.review_in = self.review_in.saturating_sub(1);
-        let mut latest = self.history.window().iter().rev().take(if review { GLANCE_PACKETS } else { 1 });
+        let mut latest =
+            self.history
+                .window()
+                .iter()
+                .rev()
+                .take(if review { GLANCE_PACKETS } else { 1 });
         let has_news = latest.any(|packet| self.history.count(packet.opcode) == 1);
         if has_news && self.review_in == 0 && searches && !self.keys.is_on() {
             self.review_in = REVIEW_AFTER;
         }
-        if review && self.looks_wrong(protocol, inbox, self.at.offset, usize::from(REVIEW_AFTER) + GLANCE_PACKETS) {
+        if review
+            && self.looks_wrong(
+                protocol,
+                inbox,
+                self.at.offset,
+                usize::from(REVIEW_AFTER) + GLANCE_PACKETS,
+            )
+        {
             self.block(Symptom::Nonsense, io.time_us);
         }
         if cut.length > MAX_PAYLOAD && self.from == Side::Server {
-            let message = format!("{def} has {} bytes, but no client's buffer holds over {MAX_PAYLOAD}", cut.length);
-            let finding = Finding::warning(Code::OversizedPacket, message).next("Send it in parts.");
+            let message = format!(
+                "{def} has {} bytes, but no client's buffer holds over {MAX_PAYLOAD}",
+                cut.length
+            );
+            let finding =
+                Finding::warning(Code::OversizedPacket, message).next("Send it in parts.");
             io.report(finding.at_packet(self.from, at.offset, cut.opcode));
         }
         true
     }
 
     #[inline(always)]
-    fn emit(&mut self, protocol: &Protocol, packet: Framed, inbox: &Inbox, sink: &mut impl Sink, time_us: u64) {
-        let Framed { def, payload, after, fault } = packet;
-        let (from, wire, length) = (self.from, self.at.offset..after.offset, payload.len() as u32);
-        let cuts =
-            from == Side::Client && secrecy::cuts_password(sink.password(), inbox, &wire, &self.history, def.opcode);
+    fn emit(
+        &mut self,
+        protocol: &Protocol,
+        packet: Framed,
+        inbox: &Inbox,
+        sink: &mut impl Sink,
+        time_us: u64,
+    ) {
+        let Framed {
+            def,
+            payload,
+            after,
+            fault,
+        } = packet;
+        let (from, wire, length) = (
+            self.from,
+            self.at.offset..after.offset,
+            payload.len() as u32,
+        );
+        let cuts = from == Side::Client
+            && secrecy::cuts_password(sink.password(), inbox, &wire, &self.history, def.opcode);
         let hidden = cuts.then(|| Box::new(secrecy::secret(def)));
         let header_length = (wire.end - wire.start - u64::from(length)) as u8;
-        self.history.push(Seen { at: self.at, time_us, length, opcode: def.opcode, header_length });
+        self.history.push(Seen {
+            at: self.at,
+            time_us,
+            length,
+            opcode: def.opcode,
+            header_length,
+        });
         let trust = match from {
             _ if !fault.leaves_payload_alone() => Trust::Doubted,
             Side::Client if sink.searches() => Trust::AwaitsVerdict,
@@ -261,7 +365,12 @@ impl Stream {
         sink.frame(time_us, Frame::Packet(frame));
         if trust == Trust::AwaitsVerdict {
             self.belief.hold(self.at, after.offset, time_us);
-            let evidence = Evidence { table: &protocol.tables[from], keys: &mut self.keys, inbox, end: self.end };
+            let evidence = Evidence {
+                table: &protocol.tables[from],
+                keys: &mut self.keys,
+                inbox,
+                end: self.end,
+            };
             if let Some(verdict) = self.belief.judge_followed(evidence) {
                 sink.frame(time_us, Frame::Verdict(verdict));
             }
@@ -276,18 +385,41 @@ impl Stream {
         horizon: u64,
         paused: bool,
     ) -> Scene<'a> {
-        let first = self.history.window().front().map_or(self.at, |oldest| oldest.at).offset;
-        let (table, bytes) = (&protocol.tables[self.from], &inbox.from(first)[..(horizon - first) as usize]);
-        Scene { table, history: &self.history, bytes, first, at: self.at, paused }
+        let first = self
+            .history
+            .window()
+            .front()
+            .map_or(self.at, |oldest| oldest.at)
+            .offset;
+        let (table, bytes) = (
+            &protocol.tables[self.from],
+            &inbox.from(first)[..(horizon - first) as usize],
+        );
+        Scene {
+            table,
+            history: &self.history,
+            bytes,
+            first,
+            at: self.at,
+            paused,
+        }
     }
 
-    fn looks_wrong(&mut self, protocol: &Protocol, inbox: &Inbox, horizon: u64, depth: usize) -> bool {
+    fn looks_wrong(
+        &mut self,
+        protocol: &Protocol,
+        inbox: &Inbox,
+        horizon: u64,
+        depth: usize,
+    ) -> bool {
         if !self.can_afford_search() {
             return false;
         }
         self.history.trim(self.at);
         let mut keys = std::mem::take(&mut self.keys);
-        let verdict = self.scene(protocol, inbox, horizon, false).search(&mut keys, Effort::Glance(depth));
+        let verdict = self
+            .scene(protocol, inbox, horizon, false)
+            .search(&mut keys, Effort::Glance(depth));
         self.keys = keys;
         self.steps_taken += verdict.steps;
         verdict.convicts(self.keys.is_on())
@@ -295,7 +427,12 @@ impl Stream {
 
     /// The packet whose opcode is in and whose payload is not.
     pub fn begun<'a>(&mut self, protocol: &'a Protocol, inbox: &Inbox) -> Option<&'a PacketDef> {
-        match framing::next(&protocol.tables[self.from], &mut self.keys, self.at.spent, inbox.unread()) {
+        match framing::next(
+            &protocol.tables[self.from],
+            &mut self.keys,
+            self.at.spent,
+            inbox.unread(),
+        ) {
             Next::Partial(def) if !self.stopped => def,
             _ => None,
         }
@@ -316,7 +453,10 @@ impl Stream {
         }
         self.judge_held(protocol, u64::MAX, io);
         let begun = self.begun(protocol, &io.inboxes[self.from]);
-        io.give_up(self.from, begun.is_none_or(|def| def.strictest_privacy() != Some(Privacy::Secret)));
+        io.give_up(
+            self.from,
+            begun.is_none_or(|def| def.strictest_privacy() != Some(Privacy::Secret)),
+        );
         (self.stopped, self.inquiry) = (true, None);
     }
 

@@ -7,7 +7,10 @@ use crate::suggest::did_you_mean;
 
 impl<'a> Parser<'a> {
     pub(super) fn shape(&mut self) -> Result<Shape> {
-        Ok(Shape { kind: self.kind()?, marks: self.marks()? })
+        Ok(Shape {
+            kind: self.kind()?,
+            marks: self.marks()?,
+        })
     }
 
     pub(super) fn marks(&mut self) -> Result<Marks> {
@@ -39,17 +42,31 @@ impl<'a> Parser<'a> {
                 self.fail_for_context("bit fields go inside `bits { }`.")
             }
             Some(scalar) => Ok(Kind::Scalar(scalar)),
-            None => self.fail_at_last(format!("`{word}` is not a type.{}", did_you_mean(word, Scalar::examples()))),
+            None => self.fail_at_last(format!(
+                "`{word}` is not a type.{}",
+                did_you_mean(word, Scalar::examples())
+            )),
         }
     }
 
     fn group(&mut self) -> Result<Group> {
-        let (first, visible, guesses) = (self.state.slot_count, self.state.visible.len(), self.state.guesses);
-        let outer = (std::mem::replace(&mut self.state.scope, visible), std::mem::take(&mut self.state.on_path));
+        let (first, visible, guesses) = (
+            self.state.slot_count,
+            self.state.visible.len(),
+            self.state.guesses,
+        );
+        let outer = (
+            std::mem::replace(&mut self.state.scope, visible),
+            std::mem::take(&mut self.state.on_path),
+        );
         let items = self.braced()?;
         (self.state.scope, self.state.on_path) = outer;
         self.state.visible.truncate(visible);
-        Ok(Group { items, slots: first..self.state.slot_count, guesses: self.state.guesses > guesses })
+        Ok(Group {
+            items,
+            slots: first..self.state.slot_count,
+            guesses: self.state.guesses > guesses,
+        })
     }
 
     fn block(&mut self) -> Result<Kind> {
@@ -63,7 +80,12 @@ impl<'a> Parser<'a> {
             }
         }
         self.expect(")")?;
-        Ok(Kind::Block { count, reversed, add, group: self.group()? })
+        Ok(Kind::Block {
+            count,
+            reversed,
+            add,
+            group: self.group()?,
+        })
     }
 
     fn list(&mut self) -> Result<Kind> {
@@ -75,7 +97,11 @@ impl<'a> Parser<'a> {
             Some(letter) => {
                 self.input.at += 2;
                 self.expect("in")?;
-                Count::Each { letter, of: self.earlier_field()?, reversed: self.eat("reversed") }
+                Count::Each {
+                    letter,
+                    of: self.earlier_field()?,
+                    reversed: self.eat("reversed"),
+                }
             }
             None if self.eat("while") => Count::While(self.expr()?),
             None if self.eat("guess") => {
@@ -91,7 +117,9 @@ impl<'a> Parser<'a> {
         let (mut at, mut open) = (0, 0);
         loop {
             match (self.ahead(at), self.ahead(at + 1), self.ahead(at + 2)) {
-                (Token::Sign(";"), Token::Word("each"), Token::Word(letter)) if open == 0 => return Some(letter),
+                (Token::Sign(";"), Token::Word("each"), Token::Word(letter)) if open == 0 => {
+                    return Some(letter);
+                }
                 (Token::Sign(";"), ..) if open == 0 => return None,
                 (Token::Sign("["), ..) => open += 1,
                 (Token::Sign("]"), ..) => open -= 1,
@@ -110,6 +138,10 @@ impl<'a> Parser<'a> {
             self.input.at += 1;
             return Ok(Count::Prefix(scalar));
         }
-        if self.eat("*") { Ok(Count::ToEnd) } else { self.expr().map(Count::Given) }
+        if self.eat("*") {
+            Ok(Count::ToEnd)
+        } else {
+            self.expr().map(Count::Given)
+        }
     }
 }
