@@ -72,7 +72,8 @@ fn measure(folder: &Path, records: u64) {
     );
     pty.press("g ");
     pty.wait_for("Hunting from");
-    let (started, used) = (Instant::now(), cpu(&pty));
+    let started = Instant::now();
+    let used = cpu(&pty);
     pty.press("G ");
     pty.wait_for("after 1 round");
     report(
@@ -84,7 +85,8 @@ fn measure(folder: &Path, records: u64) {
     for filter in FILTERS {
         pty.press(&format!("f\x15{filter}"));
         pty.wait_for(&format!("┃ {filter} "));
-        let (started, used) = (Instant::now(), cpu(&pty));
+        let started = Instant::now();
+        let used = cpu(&pty);
         pty.press("\r");
         pty.wait_until(|screen| {
             status(screen).contains(filter) && !status(screen).contains("filtering")
@@ -95,7 +97,8 @@ fn measure(folder: &Path, records: u64) {
             cpu(&pty) - used,
         );
     }
-    let (idle, used) = (Duration::from_secs(5), cpu(&pty));
+    let idle = Duration::from_secs(5);
+    let used = cpu(&pty);
     std::thread::sleep(idle);
     report("idle", idle, cpu(&pty) - used);
     let memory = proc_file(&pty, "status").lines().find_map(|line| {
@@ -121,7 +124,8 @@ fn keys(pty: &mut Pty, what: &str, keys: [&str; 2], times: usize) {
     let selected = |screen: &vt100::Screen| screen.rows(0, 40).find(|line| line.contains('▸'));
     let used = cpu(pty);
     let press = |key: &&str| {
-        let (before, started) = (selected(pty.terminal.screen()), Instant::now());
+        let before = selected(pty.terminal.screen());
+        let started = Instant::now();
         pty.press(key);
         pty.wait_until(|screen| selected(screen).is_some_and(|now| Some(now) != before));
         let wait = started.elapsed();
@@ -171,10 +175,8 @@ fn cpu(pty: &Pty) -> Duration {
 
 /// Half of the packets change one of 4,000 varps and one of its five varbits. The rest are clicks and interfaces.
 fn write_capture(path: &Path, records: u64) -> anyhow::Result<()> {
-    let (mut out, mut random) = (
-        BufWriter::new(File::create(path)?),
-        StdRng::seed_from_u64(1),
-    );
+    let mut out = BufWriter::new(File::create(path)?);
+    let mut random = StdRng::seed_from_u64(1);
     let varbits: Vec<_> = (0..5 * VARPS)
         .map(|id| [id, id / 5, id % 5 * 6, id % 5 * 6 + 5])
         .collect();
@@ -190,14 +192,17 @@ fn write_capture(path: &Path, records: u64) -> anyhow::Result<()> {
     head.iter().try_for_each(|line| writeln!(out, "{line}"))?;
     let mut varps = [0u32; VARPS as usize];
     for seq in 4..=records {
-        let (time_us, offset) = (seq * 20_000, seq * 7);
+        let time_us = seq * 20_000;
+        let offset = seq * 7;
         write!(
             out,
             r#"{{"type":"packet","seq":{seq},"time_us":{time_us},"conn":1,"offset":{offset},"#
         )?;
         if seq % 2 == 0 {
-            let (id, part) = (random.random_range(0..VARPS), random.random_range(0..5));
-            let (old, varbit) = (varps[id as usize], id * 5 + part);
+            let id = random.random_range(0..VARPS);
+            let part = random.random_range(0..5);
+            let old = varps[id as usize];
+            let varbit = id * 5 + part;
             let new = old ^ random.random_range(1..64) << (part * 6);
             let [was, is] = [old, new].map(|value| value >> (part * 6) & 63);
             varps[id as usize] = new;

@@ -207,7 +207,10 @@ pub fn run() {
 /// The shares of faults that were blamed first, among the first three, and on other packets only.
 fn measure(kind: Kind, sessions: &[&Session]) -> String {
     let mut random = StdRng::seed_from_u64(kind as u64);
-    let (mut trials, mut first, mut among_three, mut elsewhere) = (0, 0, 0, 0);
+    let mut trials = 0;
+    let mut first = 0;
+    let mut among_three = 0;
+    let mut elsewhere = 0;
     while trials < TRIALS {
         let session = sessions.choose(&mut random).unwrap();
         let nth = random.random_range(MARGIN..session.packets.len() - MARGIN);

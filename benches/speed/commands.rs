@@ -49,7 +49,8 @@ pub fn run(folder: &Path) {
             let seconds = timed(3, None, || {
                 assert!(start().wait().unwrap().success(), "{command}")
             });
-            let (mut process, mut peak) = (start(), 0f64);
+            let mut process = start();
+            let mut peak = 0f64;
             while process.try_wait().unwrap().is_none() {
                 peak = peak.max(memory(process.id(), "VmHWM").unwrap_or(0.0));
                 std::thread::sleep(Duration::from_micros(300));

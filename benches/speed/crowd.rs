@@ -76,7 +76,8 @@ pub fn run(folder: &Path) {
             .as_ref()
             .and_then(|process| memory(process.id(), "VmHWM"))
             .unwrap_or(f64::NAN);
-        let (p99, worst) = (quantile(&mut trips, 0.99), quantile(&mut trips, 1.0));
+        let p99 = quantile(&mut trips, 0.99);
+        let worst = quantile(&mut trips, 1.0);
         println!(
             "  {:<8} all in after {logins:.2} s, {peak:.0} MB; a bystander's round trip: p99 {p99:.1} ms, worst {worst:.1} ms",
             relay.name
@@ -99,8 +100,9 @@ fn crowd(relay: &Relay, upstream: &TcpListener, players: Vec<Turns>) -> f64 {
     upstream.set_nonblocking(true).unwrap();
     let seconds = runtime.block_on(async {
         let listener = tokio::net::TcpListener::from_std(upstream.try_clone().unwrap()).unwrap();
-        let (script, started, mut clients) =
-            (Arc::new(players[0].clone()), Instant::now(), JoinSet::new());
+        let script = Arc::new(players[0].clone());
+        let started = Instant::now();
+        let mut clients = JoinSet::new();
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 tokio::spawn(serve(socket, script.clone()));
@@ -109,7 +111,8 @@ fn crowd(relay: &Relay, upstream: &TcpListener, players: Vec<Turns>) -> f64 {
         for turns in players {
             let address = relay.address;
             clients.spawn(async move {
-                let (mut socket, mut admitted) = (TcpStream::connect(address).await.unwrap(), 0.0);
+                let mut socket = TcpStream::connect(address).await.unwrap();
+                let mut admitted = 0.0;
                 for (index, (from, bytes)) in turns.iter().enumerate() {
                     if *from == Side::Client {
                         socket.write_all(bytes).await.unwrap();
@@ -136,7 +139,8 @@ fn crowd(relay: &Relay, upstream: &TcpListener, players: Vec<Turns>) -> f64 {
 async fn serve(mut socket: TcpStream, script: Arc<Turns>) -> std::io::Result<()> {
     socket.read_u8().await?;
     socket.write_all(&script[1].1).await?;
-    let (_opcode, length) = (socket.read_u8().await?, socket.read_u16().await?);
+    let _opcode = socket.read_u8().await?;
+    let length = socket.read_u16().await?;
     socket.read_exact(&mut vec![0; length.into()]).await?;
     for (_, bytes) in &script[3..] {
         socket.write_all(bytes).await?;
@@ -148,10 +152,8 @@ async fn serve(mut socket: TcpStream, script: Arc<Turns>) -> std::io::Result<()>
 pub fn soak(folder: &Path) {
     let sessions: Vec<_> = (0..20).map(|seed| traffic::mixed(seed).turns).collect();
     let per_round = packets(&decode(settings(), &sessions)).len();
-    let (rounds, upstream) = (
-        1_000_000usize.div_ceil(per_round),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let rounds = 1_000_000usize.div_ceil(per_round);
+    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut relay = relays::ours(folder, &upstream, &relays::PRIVATE_KEY);
     let mut resident = Vec::new();
     for _ in 0..rounds {

@@ -32,7 +32,9 @@ pub fn run(folder: &Path) {
 }
 
 fn measure(what: &str, folder: &Path, settings: Settings, connections: &[Turns]) {
-    let (settings, path, mut records) = (Arc::new(settings), folder.join("capture.jsonl"), 0);
+    let settings = Arc::new(settings);
+    let path = folder.join("capture.jsonl");
+    let mut records = 0;
     let seconds = timed(5, Some(&path), || {
         let mut capture = CaptureWriter::create(&path, &Header::new("proxy", None), false).unwrap();
         let mut decoder = Decoder::new(settings.clone());

@@ -50,7 +50,8 @@ pub fn run(folder: &Path) {
         )
     });
     let (requests, responses): (Vec<_>, Vec<_>) = framed.unzip();
-    let (requests, responses) = (requests.concat(), responses.concat());
+    let requests = requests.concat();
+    let responses = responses.concat();
     let opening = vec![
         (Side::Client, vec![15, 9, 0, 0, 2, 239, 0, 0, 0, 1, 0]),
         (Side::Server, vec![0; 101]),
@@ -59,7 +60,8 @@ pub fn run(folder: &Path) {
 
     let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut all = relays::all(folder, &upstream, &[]);
-    let (mut rates, mut buffer) = (vec![Vec::new(); all.len()], vec![0; 256 << 10]);
+    let mut rates = vec![Vec::new(); all.len()];
+    let mut buffer = vec![0; 256 << 10];
     for run in 0..RUNS {
         // mitmproxy keeps all that it relays in memory.
         for (relay, rates) in all
@@ -67,8 +69,8 @@ pub fn run(folder: &Path) {
             .zip(&mut rates)
             .filter(|(relay, _)| run == 0 || relay.name != "mitmproxy")
         {
-            let (BySide([mut client, mut server]), started) =
-                (relay.connect(&upstream, &opening), Instant::now());
+            let BySide([mut client, mut server]) = relay.connect(&upstream, &opening);
+            let started = Instant::now();
             std::thread::scope(|scope| {
                 scope.spawn(|| server.write_all(&responses).unwrap());
                 let mut left = responses.len();

@@ -36,7 +36,8 @@ pub fn run(folder: &Path) {
         .collect();
 
     let mut capture = File::open(folder.join("capture.jsonl")).unwrap();
-    let (mut worst_trip, mut worst_wait) = (Duration::ZERO, Duration::ZERO);
+    let mut worst_trip = Duration::ZERO;
+    let mut worst_wait = Duration::ZERO;
     std::thread::scope(|scope| {
         for (ends, bytes) in &loads {
             scope.spawn(move || (&ends[Server]).write_all(bytes).unwrap());

@@ -151,7 +151,8 @@ impl Drop for Relay {
 
 /// How many records of that type runetap wrote. It must have found no error.
 pub fn recorded(folder: &Path, kind: &str) -> usize {
-    let (capture, mut count) = (Capture::open(folder.join("capture.jsonl")).unwrap(), 0);
+    let capture = Capture::open(folder.join("capture.jsonl")).unwrap();
+    let mut count = 0;
     let each = |record: &runetap::record::Glance| {
         assert!(
             record.kind != "finding" || !record.line.contains("\"severity\":\"error\""),

@@ -23,11 +23,9 @@ pub fn join_last(turns: &mut Turns, count: usize) {
 
 /// A 751 session of `VARP_LARGE` packets over 2,000 varps, each of which changes a few bits.
 pub fn varps(count: usize, per_turn: usize, login: LogIn) -> Talk {
-    let (mut talk, mut rng, mut values) = (
-        Talk::new(Protocol::builtin("751").unwrap(), login),
-        StdRng::seed_from_u64(1),
-        [0; 2000],
-    );
+    let mut talk = Talk::new(Protocol::builtin("751").unwrap(), login);
+    let mut rng = StdRng::seed_from_u64(1);
+    let mut values = [0; 2000];
     for _ in 0..count / per_turn {
         for _ in 0..per_turn {
             let id = rng.random_range(0..2000usize);

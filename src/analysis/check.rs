@@ -145,7 +145,8 @@ impl Findings {
         let mut streams: Vec<_> = later.of_stream.keys().copied().collect();
         streams.sort_unstable();
         for stream in streams {
-            let (old, new) = (self.framing_of(stream), later.framing_of(stream));
+            let old = self.framing_of(stream);
+            let new = later.framing_of(stream);
             let blames = |all: &Self, places: &[usize]| -> Vec<_> {
                 places
                     .iter()
@@ -175,10 +176,8 @@ impl Findings {
             .enumerate()
             .filter(|(at, _)| !self.void.contains(at))
             .map(|(_, it)| it.clone());
-        let (mut listed, mut places) = (
-            Vec::<(Record, Finding, Repeats)>::new(),
-            FxHashMap::default(),
-        );
+        let mut listed = Vec::<(Record, Finding, Repeats)>::new();
+        let mut places = FxHashMap::default();
         let mut last_desync = None;
         for (record, finding) in standing.chain(stranded) {
             // The rivals for the blame of one desync follow it at once, and two packets of one kind can be among them.

@@ -180,7 +180,9 @@ impl ClientError {
 
     /// The explanation, placed at the capture's packet that the line is about: the last of those that fit best.
     pub fn locate(&self, capture: &Capture) -> Result<Record> {
-        let (mut context, mut best, mut last_login) = (Context::default(), None::<Match>, 0);
+        let mut context = Context::default();
+        let mut best = None::<Match>;
+        let mut last_login = 0;
         let (mut before, bytes) = (
             FxHashMap::<ConnId, [i32; 2]>::default(),
             const_hex::encode(&self.bytes),
@@ -189,7 +191,8 @@ impl ClientError {
         capture.scan_with_void(|glance| {
             let conn = glance.conn.unwrap_or(0);
             if glance.is_packet() && glance.from == Some(Side::Server) {
-                let (opcode, before) = (glance.opcode.map_or(-1, i32::from), before.entry(conn).or_insert([-1; 2]));
+let opcode = glance.opcode.map_or(-1, i32::from);
+let before = before.entry(conn).or_insert([-1; 2]);
                 let agreeing = before.iter().zip(&self.opcodes[1..]).filter(|(a, b)| a == b).count();
                 if self.fits(glance, &bytes) && best.as_ref().is_none_or(|best| agreeing >= best.agreeing) {
                     best = Some(Match { record: glance.record()?, agreeing, void: false });

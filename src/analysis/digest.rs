@@ -54,15 +54,14 @@ impl Digest {
     }
 
     fn new(index: Index, glossary: Glossary, foreseen: Option<u64>) -> Self {
-        let (stats, histories, nobody, responses) = Default::default();
         let last_definitions = foreseen;
         Self {
             index,
             glossary,
-            stats,
-            histories,
-            nobody,
-            responses,
+            stats: Default::default(),
+            histories: Default::default(),
+            nobody: Default::default(),
+            responses: Default::default(),
             foreseen,
             last_definitions,
             defined_late: false,

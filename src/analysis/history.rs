@@ -134,7 +134,8 @@ pub fn each_step(packet: &Glance, varbits: &Varbits, mut each: impl FnMut(Step))
                 each(numbers(var, change.old_number(), change.new_number()))
             }
             VarKind::Varp => {
-                let (old, new) = (change.old_number(), change.new_number());
+                let old = change.old_number();
+                let new = change.new_number();
                 each(numbers(var, old, new));
                 for varbit in varbits
                     .of_varp(var.id)
@@ -326,7 +327,8 @@ fn last_within(trail: &[Row], rows: &Range<Row>) -> Option<Row> {
 /// Reads from the file what a row did to a variable.
 pub fn entry(index: &Index, varbits: &Varbits, var: Var, row: Row) -> Option<Entry> {
     let line = index.line(row).ok()?;
-    let (packet, mut found) = (Glance::parse(&line).ok()?, None);
+    let packet = Glance::parse(&line).ok()?;
+    let mut found = None;
     each_step(&packet, varbits, |step| {
         if step.var == var {
             found = Some(Entry {

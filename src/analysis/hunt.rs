@@ -80,7 +80,8 @@ impl Candidate {
 
 /// The best candidate first, and the muted ones last. A varp stands only for the bits that no varbit covers.
 pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candidate> {
-    let (history, index) = (digest.history(player), &digest.index);
+    let history = digest.history(player);
+    let index = &digest.index;
     let acted: Vec<_> = rounds
         .iter()
         .filter(|round| round.acted)
@@ -98,10 +99,8 @@ pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candi
             .iter()
             .map(|rows| Some(within(trail, rows).len()).filter(|&count| count > 0));
         let inside = counts.sum::<Option<usize>>()?;
-        let (outside, latest) = (
-            trail.len().saturating_sub(inside),
-            within(trail, last_round),
-        );
+        let outside = trail.len().saturating_sub(inside);
+        let latest = within(trail, last_round);
         let by_chance = outside as f64 * inside_ms / outside_ms;
         let keeps_its_pace = inside >= 2 * acted.len() && by_chance * 3.0 >= inside as f64;
         let was_due_anyway = outside >= MANY_CHANGES && by_chance * 2.0 >= acted.len() as f64;

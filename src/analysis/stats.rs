@@ -209,7 +209,8 @@ impl Stats {
             ">conn", "kind", "player", ">packets", ">client", ">server", "state",
         ]);
         for (conn, it) in &self.connections {
-            let (client, server) = (size(it.client_bytes), size(it.server_bytes));
+            let client = size(it.client_bytes);
+            let server = size(it.server_bytes);
             table.push(&[
                 conn,
                 &it.kind,

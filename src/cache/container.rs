@@ -88,7 +88,8 @@ fn inflate(compression: u8, mut reader: Reader, length: u64) -> Result<Vec<u8>> 
         // Like the client, stop before the checksum, so that all it accepts is accepted.
         Box::new(flate2::bufread::GzDecoder::new(reader.remaining()).take(length))
     } else {
-        let (properties, dictionary) = (reader.u8()?, u32::from_le_bytes(reader.array()?));
+        let properties = reader.u8()?;
+        let dictionary = u32::from_le_bytes(reader.array()?);
         Box::new(lzma_rust2::LzmaReader::new_with_props(
             reader.remaining(),
             length,

@@ -182,7 +182,8 @@ pub(super) fn find_varbits(store: &Store) -> Result<(VarbitHome, Definitions)> {
         VarbitHome::Archive22,
         VarbitHome::Group14,
     ] {
-        let (archive, mut found) = (home.archive(), Definitions::default());
+        let archive = home.archive();
+        let mut found = Definitions::default();
         for group in store.groups(archive, |group| home.holds(archive, group)) {
             let (group, files) = group?;
             match Definitions::from_group(home, archive, group, files) {

@@ -56,17 +56,16 @@ pub struct Download {
 impl Download {
     /// `memory` is a folder for this upstream alone, where wanted groups are kept for later runs.
     pub fn new(home: VarbitHome, signed_master: bool, memory: Option<PathBuf>) -> Self {
-        let (tables, waiting, learned, fresh) = Default::default();
         Self {
             home,
             signed_master,
             memory,
             master: None,
-            tables,
-            waiting,
-            learned,
+            tables: Default::default(),
+            waiting: Default::default(),
+            learned: Default::default(),
             varp_count: None,
-            fresh,
+            fresh: Default::default(),
             usage: Usage::default(),
         }
     }
@@ -109,7 +108,8 @@ impl Download {
             return Ok(());
         }
         let container = container::trim(container)?;
-        let (crc, expected) = (crc32fast::hash(container), self.expected(archive, group));
+        let crc = crc32fast::hash(container);
+        let expected = self.expected(archive, group);
         if let Some(expected) = expected.filter(|expected| expected.crc != crc) {
             return Err(Mismatch::Crc {
                 expected: expected.crc,

@@ -129,12 +129,14 @@ impl VarbitHome {
         data: &[u8],
     ) -> Result<Option<Varbit>, Unreadable> {
         let mut reader = Reader::new(data);
-        let (mut varp, mut bits) = (None, [0, 0]);
+        let mut varp = None;
+        let mut bits = [0, 0];
         loop {
             match (reader.u8()?, self) {
                 (0, _) => break,
                 (1, Self::Group69) => {
-                    let (domain, base) = (reader.u8()?, reader.big_smart()?);
+                    let domain = reader.u8()?;
+                    let base = reader.big_smart()?;
                     varp = (domain == PLAYER_DOMAIN && base != NO_VARP).then_some(base);
                 }
                 (1, _) => (varp, bits) = (Some(reader.u16()?.into()), reader.array()?),

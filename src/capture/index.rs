@@ -47,7 +47,8 @@ impl Index {
 
     /// An empty index of the same file, which will leave out the packets that this one found to be void.
     pub fn with_hindsight(&self) -> Result<Self> {
-        let (retractions, foreseen) = (self.retractions.clone(), self.position());
+        let retractions = self.retractions.clone();
+        let foreseen = self.position();
         Ok(Self {
             retractions,
             foreseen,
@@ -81,7 +82,9 @@ impl Index {
             let Some(line) = self.lines.next_line(true)? else {
                 return Ok(true);
             };
-            let (position, number, glance) = (line.position, line.number, Glance::parse(line.text));
+            let position = line.position;
+            let number = line.number;
+            let glance = Glance::parse(line.text);
             if glance.is_err() && !line.ended {
                 self.capture.torn.store(true, Ordering::Relaxed);
                 self.lines.seek(position, self.line_number);

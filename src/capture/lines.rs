@@ -68,7 +68,8 @@ impl Lines {
             let Some((length, ended)) = self.find(finished, memchr::memchr)? else {
                 return Ok(None);
             };
-            let (range, position) = (self.start..self.start + length, self.position);
+            let range = self.start..self.start + length;
+            let position = self.position;
             (self.start, self.position, self.number) =
                 (range.end, position + length as u64, self.number + 1);
             if self.buffer[range.clone()].trim_ascii().is_empty() {
@@ -119,7 +120,8 @@ impl Lines {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         if self.end == self.buffer.len() {
-            let (path, limit) = (self.path.display(), MAX_LINE_BYTES >> 20);
+            let path = self.path.display();
+            let limit = MAX_LINE_BYTES >> 20;
             ensure!(
                 self.end < MAX_LINE_BYTES,
                 "{path} has a line longer than {limit} MiB, so it is damaged or no capture"

@@ -145,13 +145,11 @@ impl Capture {
 
     /// The records of some rare types. It is a search for those words, which costs little beside parsing every line.
     pub fn skim(&self, types: &[&str], mut each: impl FnMut(&Glance)) -> Result<()> {
-        let (mut lines, words) = (
-            self.lines()?,
-            types
-                .iter()
-                .map(|name| format!("\"{name}\""))
-                .collect::<Vec<_>>(),
-        );
+        let mut lines = self.lines()?;
+        let words = types
+            .iter()
+            .map(|name| format!("\"{name}\""))
+            .collect::<Vec<_>>();
         while let Some(block) = lines.next_block()? {
             let found = words.iter().flat_map(|word| memmem::find_iter(block, word));
             let starts: BTreeSet<_> = found

@@ -33,11 +33,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (capture, mut records, mut out) = (
-        args.capture.map(Capture::open).transpose()?,
-        Vec::new(),
-        stdout(),
-    );
+    let capture = args.capture.map(Capture::open).transpose()?;
+    let mut records = Vec::new();
+    let mut out = stdout();
     if let Some(error) = args
         .client_error
         .as_deref()

@@ -16,7 +16,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (mut script, mut out) = (Vec::new(), stdout());
+    let mut script = Vec::new();
+    let mut out = stdout();
     clap_complete::generate(args.shell, &mut Cli::command(), "runetap", &mut script);
     out.write_all(&script)?;
     out.flush()?;

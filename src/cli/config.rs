@@ -79,7 +79,8 @@ impl Config {
             let spelled = key.trim().to_lowercase().replace('_', "-");
             let Some(&(name, is_path)) = OPTIONS.iter().find(|(name, _)| *name == spelled) else {
                 let names = OPTIONS.map(|(name, _)| name);
-                let (path, hint) = (path.display(), did_you_mean(&spelled, names));
+                let path = path.display();
+                let hint = did_you_mean(&spelled, names);
                 bail!(
                     "{path}: `{key}` is not an option.{hint} The file takes {}",
                     names.join(", ")

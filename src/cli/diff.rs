@@ -64,7 +64,8 @@ impl Comparing {
             .map(Store::open)
             .transpose()?
             .map(|store| Arc::new(Catalog::new(store)));
-        let (ignore, rules) = (self.ignore.clone(), self.rules.clone());
+        let ignore = self.ignore.clone();
+        let rules = self.rules.clone();
         Ok(DiffOptions {
             all: self.all,
             ignore,
@@ -101,12 +102,11 @@ pub fn write_rules(diff: &Diff, capture: &Path, force: bool) -> Result<String> {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (a, b, options) = (
-        Capture::open(&args.a)?,
-        Capture::open(&args.b)?,
-        args.comparing.options()?,
-    );
-    let (mut found, mut out) = (diff(&a, &b, &options)?, stdout());
+    let a = Capture::open(&args.a)?;
+    let b = Capture::open(&args.b)?;
+    let options = args.comparing.options()?;
+    let mut found = diff(&a, &b, &options)?;
+    let mut out = stdout();
     if args.comparing.write_rules {
         super::note(write_rules(&found, &args.a, args.force)?);
         found = diff(

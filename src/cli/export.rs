@@ -54,10 +54,8 @@ pub fn run(args: Args) -> Result<Outcome> {
     let capture = Capture::open(&args.reading.capture)?;
     let span = if args.from.is_some() || args.to.is_some() {
         let marks = Marks::of(&capture)?;
-        let (from, to) = (
-            args.from.as_deref().unwrap_or("0"),
-            args.to.as_deref().unwrap_or("end"),
-        );
+        let from = args.from.as_deref().unwrap_or("0");
+        let to = args.to.as_deref().unwrap_or("end");
         // A mark is the moment after its record.
         let first = marks
             .resolve(from)?
@@ -89,7 +87,8 @@ pub fn run(args: Args) -> Result<Outcome> {
         shape,
         force,
     };
-    let (exported, mut out) = (export(&capture, &args.output, &options)?, stdout());
+    let exported = export(&capture, &args.output, &options)?;
+    let mut out = stdout();
     writeln!(out, "{exported}")?;
     out.flush()?;
     warn_if_torn(&capture);

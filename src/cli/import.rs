@@ -54,7 +54,8 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
         bar.set_position(read)
     });
     bar.finish_and_clear();
-    let (imported, mut out) = (imported?, stdout());
+    let imported = imported?;
+    let mut out = stdout();
     imported
         .warnings
         .iter()
@@ -63,11 +64,9 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
         .findings
         .iter()
         .try_for_each(|record| printer::write_event(&mut out, record))?;
-    let (records, connections, output) = (
-        count(imported.records, "record"),
-        count(imported.connections, "connection"),
-        args.output.display(),
-    );
+    let records = count(imported.records, "record");
+    let connections = count(imported.connections, "connection");
+    let output = args.output.display();
     writeln!(
         out,
         "Wrote {records} of {connections} to {output}. Next: runetap view {output}"

@@ -45,11 +45,9 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
         key
     };
 
-    let (path, modulus, exponent) = (
-        path.display(),
-        key.modulus(),
-        key.public_exponent().unwrap_or(&args.exponent),
-    );
+    let path = path.display();
+    let modulus = key.modulus();
+    let exponent = key.public_exponent().unwrap_or(&args.exponent);
     let mut out = stdout();
     writeln!(
         out,

@@ -51,7 +51,8 @@ pub fn run(args: Args, config: &Config) -> Result<Outcome> {
     let mut settings = args.decoding.settings()?;
     let listeners = Route::listen(routes)?;
 
-    let (server, named) = (&settings.keys.server, args.proxy_key.as_deref());
+    let server = &settings.keys.server;
+    let named = args.proxy_key.as_deref();
     let needs_own_key =
         args.resign_js5 || !server.is_empty() && !server.iter().any(Key::is_private);
     let own = if needs_own_key {

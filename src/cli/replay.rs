@@ -93,13 +93,12 @@ impl Args {
             .map(KeyFile::load)
             .transpose()?
             .and_then(|file| file.keys().first().cloned());
-        let (protocol, diff) = (
-            self.protocol
-                .as_deref()
-                .map(client::load_protocol)
-                .transpose()?,
-            self.comparing.options()?,
-        );
+        let protocol = self
+            .protocol
+            .as_deref()
+            .map(client::load_protocol)
+            .transpose()?;
+        let diff = self.comparing.options()?;
         let from_env = |name: &str| {
             Some((
                 name.to_owned(),
@@ -116,7 +115,9 @@ impl Args {
                 .0
                 .insert("password".into(), rpassword::prompt_password("Password: ")?);
         }
-        let (realtime, wait, timeout) = (self.realtime, self.wait, self.timeout);
+        let realtime = self.realtime;
+        let wait = self.wait;
+        let timeout = self.timeout;
         let options = ReplayOptions::new(&self.upstream, key, self.username.trim(), "");
         Ok(ReplayOptions {
             secrets,
@@ -211,12 +212,11 @@ pub fn run(args: Args) -> Result<Outcome> {
     }
     let mut out = stdout();
     let mut cases = Vec::new();
-    let (mut first_error, began) = (None, Instant::now());
+    let mut first_error = None;
+    let began = Instant::now();
     for path in &paths {
-        let (name, started) = (
-            printable(&path.display().to_string()).into_owned(),
-            Instant::now(),
-        );
+        let name = printable(&path.display().to_string()).into_owned();
+        let started = Instant::now();
         options.wait = args.wait.saturating_sub(began.elapsed());
         let (verdict, message, report) = args.play(path, &options).unwrap_or_else(|error| {
             let message = format!("{error:#}")
@@ -227,10 +227,8 @@ pub fn run(args: Args) -> Result<Outcome> {
             first_error.get_or_insert(error);
             (Verdict::Error, message.clone(), message)
         });
-        let (word, time) = (
-            ["ok", "FAILED", "ERROR"][verdict as usize],
-            started.elapsed(),
-        );
+        let word = ["ok", "FAILED", "ERROR"][verdict as usize];
+        let time = started.elapsed();
         if paths.len() > 1 || verdict != Verdict::Error {
             writeln!(out, "{word} {name} ({:.1} s)", time.as_secs_f32())?;
             report

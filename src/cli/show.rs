@@ -37,7 +37,8 @@ pub fn run(args: Args) -> Result<Outcome> {
     let capture = Capture::open(&args.reading.capture)?;
     let mut glossary = args.reading.glossary()?.read_ahead(&capture)?;
     let filter = Filter::for_capture(args.filter.as_deref().unwrap_or(""), &capture, &glossary)?;
-    let (mut out, mut shown) = (stdout(), 0u64);
+    let mut out = stdout();
+    let mut shown = 0u64;
     capture.scan(|record| {
         if record.kind != "definitions" {
             glossary.learn(record)?;
@@ -80,10 +81,8 @@ fn print(
     with_fields: bool,
 ) -> Result<()> {
     let Summary { from, name, text } = summary(record, glossary)?;
-    let (conn, from) = (
-        record.conn.map(|conn| conn.to_string()).unwrap_or_default(),
-        from.map_or("", |it| it.as_str()),
-    );
+    let conn = record.conn.map(|conn| conn.to_string()).unwrap_or_default();
+    let from = from.map_or("", |it| it.as_str());
     let line = format!(
         "{:>7}  {}  {conn:>4}  {from:<6}  {name:<28}  {text}",
         record.seq,

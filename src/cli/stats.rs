@@ -26,7 +26,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (capture, mut stats, mut out) = (Capture::open(&args.capture)?, Stats::default(), stdout());
+    let capture = Capture::open(&args.capture)?;
+    let mut stats = Stats::default();
+    let mut out = stdout();
     capture.scan(|record| Ok(stats.note(record).map(|_| ControlFlow::Continue(()))?))?;
     if args.json {
         let Stats {

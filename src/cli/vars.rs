@@ -61,10 +61,8 @@ struct Answer {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (capture, glossary) = (
-        Capture::open(&args.reading.capture)?,
-        args.reading.glossary()?,
-    );
+    let capture = Capture::open(&args.reading.capture)?;
+    let glossary = args.reading.glossary()?;
     let at = args
         .at
         .as_ref()
@@ -81,7 +79,8 @@ pub fn run(args: Args) -> Result<Outcome> {
             None => (between(&digest, player, &args)?, digest.glossary),
         }
     } else {
-        let (context, glossary) = (capture.context_at(at)?, glossary.read_ahead(&capture)?);
+        let context = capture.context_at(at)?;
+        let glossary = glossary.read_ahead(&capture)?;
         let player = player(&context, &args)?
             .or(context.last_player())
             .and_then(|id| context.players().get(&id));
@@ -162,10 +161,8 @@ fn values(values: Values, glossary: &Glossary) -> Answer {
                 .collect(),
         ),
     ];
-    let (mut table, mut json) = (
-        Table::new(&["variable", "name", ">value", "lies in", "controls"]),
-        json!({}),
-    );
+    let mut table = Table::new(&["variable", "name", ">value", "lies in", "controls"]);
+    let mut json = json!({});
     for (kind, all) in kinds {
         json[format!("{}s", kind.as_str())] = all
             .iter()
@@ -200,7 +197,8 @@ fn values(values: Values, glossary: &Glossary) -> Answer {
 }
 
 fn between(digest: &Digest, player: Option<u32>, args: &Args) -> Result<Answer> {
-    let (marks, glossary) = (Marks::of(digest.index.capture())?, &digest.glossary);
+    let marks = Marks::of(digest.index.capture())?;
+    let glossary = &digest.glossary;
     let round = |(pair, acted): (&[String], bool)| {
         let [a, b] = [marks.resolve(&pair[0])?, marks.resolve(&pair[1])?]
             .map(|seq| digest.index.rows_through(seq));
@@ -223,13 +221,16 @@ fn between(digest: &Digest, player: Option<u32>, args: &Args) -> Result<Answer> 
     let mut table = Table::new(&[
         "variable", "name", ">before", ">after", ">times", ">seq", "why", "effect",
     ]);
-    let (mut likely, mut muted) = (Vec::new(), Vec::new());
+    let mut likely = Vec::new();
+    let mut muted = Vec::new();
     for candidate in &candidates {
-        let (var, seq) = (candidate.var, digest.seq(candidate.last).unwrap_or(0));
+        let var = candidate.var;
+        let seq = digest.seq(candidate.last).unwrap_or(0);
         let (old, new) = candidate
             .values(digest)
             .context("the capture changed while it was read")?;
-        let (name, reason) = (glossary.name(var), candidate.reason());
+        let name = glossary.name(var);
+        let reason = candidate.reason();
         if args.all || candidate.muted.is_none() {
             let effect =
                 describe::effect(var, old.number(), new.number(), glossary).unwrap_or_default();
@@ -267,16 +268,15 @@ fn between(digest: &Digest, player: Option<u32>, args: &Args) -> Result<Answer> 
 }
 
 fn history(digest: &Digest, player: Option<u32>, var: Var, at: u64) -> Answer {
-    let (end, glossary) = (digest.index.rows_through(at), &digest.glossary);
+    let end = digest.index.rows_through(at);
+    let glossary = &digest.glossary;
     let rows = digest
         .history(player)
         .trail(var)
         .iter()
         .take_while(|&&row| row < end);
-    let (mut table, mut changes) = (
-        Table::new(&[">seq", "time", ">old", ">new", "effect"]),
-        Vec::new(),
-    );
+    let mut table = Table::new(&[">seq", "time", ">old", ">new", "effect"]);
+    let mut changes = Vec::new();
     for entry in rows.filter_map(|&row| digest.entry(var, row)) {
         let effect = describe::effect(var, entry.old.number(), entry.new.number(), glossary)
             .unwrap_or_default();
@@ -287,7 +287,8 @@ fn history(digest: &Digest, player: Option<u32>, var: Var, at: u64) -> Answer {
             &entry.new,
             &effect,
         ]);
-        let (old, new) = (entry.old.to_json(), entry.new.to_json());
+        let old = entry.old.to_json();
+        let new = entry.new.to_json();
         changes.push(json!({ "seq": entry.seq, "time_us": entry.time_us, "old": old, "new": new }));
     }
     let value = digest.value(player, var, end);
@@ -308,7 +309,8 @@ fn history(digest: &Digest, player: Option<u32>, var: Var, at: u64) -> Answer {
     } else {
         format!("\n{table}")
     };
-    let (name, value) = (glossary.name(var), value.to_json());
+    let name = glossary.name(var);
+    let value = value.to_json();
     let json = json!({ "var": var.kind, "id": var.id, "name": name, "value": value, "controls": controls, "changes": changes });
     Answer { text, json }
 }
@@ -318,15 +320,14 @@ fn find(thing: &str, value_of: impl Fn(Var) -> i64, glossary: &Glossary) -> Resu
         .catalog
         .as_deref()
         .context("--find needs --cache")?;
-    let (mut table, mut found) = (
-        Table::new(&["variable", "name", ">value", "controls"]),
-        Vec::new(),
-    );
+    let mut table = Table::new(&["variable", "name", ">value", "controls"]);
+    let mut found = Vec::new();
     for multi in catalog.search(None, thing) {
         let Some(var) = multi.variable().map(Var::from) else {
             continue;
         };
-        let (name, value) = (glossary.name(var), value_of(var));
+        let name = glossary.name(var);
+        let value = value_of(var);
         table.push(&[
             &var,
             &name.unwrap_or(""),

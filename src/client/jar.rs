@@ -81,7 +81,8 @@ impl Collector {
     }
 
     fn add_folder(&mut self, root: &Path) -> Result<()> {
-        let (mut folders, mut entries) = (vec![root.to_owned()], 0);
+        let mut folders = vec![root.to_owned()];
+        let mut entries = 0;
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder)? {
                 entries += 1;

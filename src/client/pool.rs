@@ -32,7 +32,8 @@ impl<'a> Pool<'a> {
     pub fn parse(class: &'a [u8]) -> Option<Self> {
         class.strip_prefix(b"\xca\xfe\xba\xbe")?;
         let count = u16_at(class, COUNT_AT)?;
-        let (mut entries, mut at) = (vec![Vec::new()], COUNT_AT + 2);
+        let mut entries = vec![Vec::new()];
+        let mut at = COUNT_AT + 2;
         while entries.len() < count {
             let length = match *class.get(at)? {
                 UTF8 => 3 + u16_at(class, at + 1)?,

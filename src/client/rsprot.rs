@@ -154,7 +154,8 @@ fn read_table(folder: PathBuf, class: &str) -> Result<Table> {
 
 /// Turns `buffer.p2Alt2(message.id)` and `buffer.p1(message.value)` into a layout, if they fill the packet.
 fn variable_layout(source: &str, size: i32) -> Option<String> {
-    let (mut fields, mut bytes) = (Vec::new(), 0);
+    let mut fields = Vec::new();
+    let mut bytes = 0;
     for call in without_comments(source).split(" buffer.").skip(1) {
         let (method, argument) = call.split_once(')')?.0.split_once("(message.")?;
         let (width, transform) = method.strip_prefix('p')?.split_at_checked(1)?;

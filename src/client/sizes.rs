@@ -20,7 +20,8 @@ const SEND_BUFFERS: [i32; 2] = [260, 10_000];
 /// The sizes of the server's and the client's packets, from a jar or a folder of class files.
 pub fn size_tables(path: &Path) -> Result<Tables> {
     let classes = jar::read_classes(path)?;
-    let (mut survey, mut clues) = (Survey::default(), RevisionClues::default());
+    let mut survey = Survey::default();
+    let mut clues = RevisionClues::default();
     let unreadable = code::for_each_method(&classes, |method| {
         survey.read_objects(method);
         survey.read_arrays(method.steps);
@@ -230,7 +231,8 @@ impl Kind {
                 && column.iter().all(|opcode| (-1..0x8000).contains(opcode))
         })?;
 
-        let (mut table, mut disputed) = (Table::new(), BTreeSet::new());
+        let mut table = Table::new();
+        let mut disputed = BTreeSet::new();
         for ((&opcode, &size), instance) in opcodes.iter().zip(sizes).zip(&self.instances) {
             let Ok(opcode) = u16::try_from(opcode) else {
                 continue;
@@ -284,7 +286,8 @@ impl Candidate {
         self.looked_up |= method.steps.iter().any(|(_, opcode)| match opcode {
             // An enum always has a list, which its own `values()` reads and `$values()` makes.
             Opcode::Invokestatic(member) | Opcode::Getstatic(member) => {
-                let (name, kind) = (&member.name_and_type.name, &member.name_and_type.descriptor);
+                let name = &member.name_and_type.name;
+                let kind = &member.name_and_type.descriptor;
                 kind.ends_with(&list) && !name.starts_with('$') && !name.starts_with("ENUM$")
             }
             _ => false,

@@ -51,7 +51,8 @@ impl Isaac {
 
     fn refill(&mut self) {
         self.counter = self.counter.wrapping_add(1);
-        let (mut a, mut b) = (self.a, self.b.wrapping_add(self.counter));
+        let mut a = self.a;
+        let mut b = self.b.wrapping_add(self.counter);
         for i in 0..SIZE {
             let x = self.memory[i];
             a ^= [a << 13, a >> 6, a << 2, a >> 16][i % 4];

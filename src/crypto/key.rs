@@ -179,10 +179,8 @@ impl Key {
                     .with_context(|| format!("cannot write {}", path.display()))
             })
         };
-        let (private_path, public_path) = (
-            folder.join(PROXY_KEY_FILE),
-            folder.join(PROXY_PUBLIC_KEY_FILE),
-        );
+        let private_path = folder.join(PROXY_KEY_FILE);
+        let public_path = folder.join(PROXY_PUBLIC_KEY_FILE);
         ensure!(
             force || private_path.exists() || !public_path.exists(),
             "{} exists already; pass --force to replace it",

@@ -90,7 +90,8 @@ fn is_word(c: char) -> bool {
 /// Every long number, and the short ones that look like exponents.
 pub fn scan(text: &str, limit: usize) -> Result<Vec<Literal>> {
     let mut found = Vec::new();
-    let (mut name, mut typed) = ("", false);
+    let mut name = "";
+    let mut typed = false;
     let mut rest = text;
     while let Some(start) = rest.find(|c: char| c.is_ascii_alphanumeric()) {
         let offset = text.len() - rest.len() + start;
@@ -118,10 +119,8 @@ pub fn scan(text: &str, limit: usize) -> Result<Vec<Literal>> {
             digits.push_str(more);
             rest = after;
         }
-        let (name, typed) = (
-            std::mem::take(&mut name),
-            std::mem::take(&mut typed) || word.ends_with('n'),
-        );
+        let name = std::mem::take(&mut name);
+        let typed = std::mem::take(&mut typed) || word.ends_with('n');
         let Some(value) = parse(&digits, marked_hex || has_radix_16(rest)) else {
             continue;
         };

@@ -47,7 +47,8 @@ fn assemble(literals: &[Literal]) -> Result<Vec<Key>> {
     }
 
     let any_named = !found.is_empty() || literals.iter().any(Literal::named_modulus);
-    let (mut moduli, mut exponents) = (Vec::new(), Vec::new());
+    let mut moduli = Vec::new();
+    let mut exponents = Vec::new();
     for (at, literal) in literals.iter().enumerate().filter(|&(at, _)| !used[at]) {
         let named_other = literal.named_private() || any_named && literal.named_exponent();
         if could_be_modulus[at] && !named_other {
@@ -154,7 +155,8 @@ fn unproven(modulus: &Literal, exponent: Option<&Literal>) -> Result<Exponents> 
 }
 
 fn mismatch(exponent: &Literal, modulus: &Literal) -> String {
-    let (exponent, modulus) = (exponent.place(), modulus.place());
+    let exponent = exponent.place();
+    let modulus = modulus.place();
     format!(
         "the exponent ({exponent}) does not belong to the modulus ({modulus}): one was cut short or mistyped"
     )

@@ -76,7 +76,8 @@ pub fn decode(der: &[u8], label: String) -> Result<Key> {
         )
     } else if let Ok(key) = RsaPublicKeyRef::from_der(inner) {
         // Lost City's public.pem has the two the wrong way round.
-        let (first, second) = (number(key.modulus), number(key.public_exponent));
+        let first = number(key.modulus);
+        let second = number(key.public_exponent);
         if first > second {
             (first, second, None)
         } else {
@@ -87,7 +88,8 @@ pub fn decode(der: &[u8], label: String) -> Result<Key> {
             "the key ({label}) is cut short, encrypted or not RSA; `openssl pkey -in FILE -noout` tells which"
         );
     };
-    let (bits, (least, most)) = (modulus.bits(), KEY_BITS.into_inner());
+    let bits = modulus.bits();
+    let (least, most) = KEY_BITS.into_inner();
     ensure!(
         KEY_BITS.contains(&bits),
         "the key ({label}) has {bits} bits; {least} to {most} are read"

@@ -18,7 +18,8 @@ pub fn generate(bits: usize) -> Result<(BigUint, BigUint)> {
     // Old clients take at most 1008 bits, which `rsa` refuses to make.
     let mut prime = |bits: usize| convert(&random_prime(&mut rng, Flavor::Any, bits as u32));
     loop {
-        let (p, q) = (prime(bits / 2 + 1), prime(bits - bits / 2));
+        let p = prime(bits / 2 + 1);
+        let q = prime(bits - bits / 2);
         if (&p * &q).bits() == bits as u64 {
             return Ok((p, q));
         }
@@ -70,7 +71,8 @@ impl Factors {
         })?;
         let other = modulus / &p;
         let (p, q) = if p > other { (p, other) } else { (other, p) };
-        let (exponent_p, exponent_q) = (private % (&p - 1u8), private % (&q - 1u8));
+        let exponent_p = private % (&p - 1u8);
+        let exponent_q = private % (&q - 1u8);
         let factors = Self {
             q_inverse: q.modinv(&p)?,
             exponent_p,

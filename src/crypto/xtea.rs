@@ -6,7 +6,8 @@ const CYCLES: u32 = 32;
 pub fn encipher(data: &mut [u8], key: [i32; 4]) {
     each_block(data, |mut left, mut right| {
         for cycle in 0..CYCLES {
-            let (before, after) = (cycle.wrapping_mul(DELTA), (cycle + 1).wrapping_mul(DELTA));
+            let before = cycle.wrapping_mul(DELTA);
+            let after = (cycle + 1).wrapping_mul(DELTA);
             left = left.wrapping_add(round(right, before, key[before as usize & 3]));
             right = right.wrapping_add(round(left, after, key[(after >> 11) as usize & 3]));
         }
@@ -17,7 +18,8 @@ pub fn encipher(data: &mut [u8], key: [i32; 4]) {
 pub fn decipher(data: &mut [u8], key: [i32; 4]) {
     each_block(data, |mut left, mut right| {
         for cycle in (0..CYCLES).rev() {
-            let (before, after) = (cycle.wrapping_mul(DELTA), (cycle + 1).wrapping_mul(DELTA));
+            let before = cycle.wrapping_mul(DELTA);
+            let after = (cycle + 1).wrapping_mul(DELTA);
             right = right.wrapping_sub(round(left, after, key[(after >> 11) as usize & 3]));
             left = left.wrapping_sub(round(right, before, key[before as usize & 3]));
         }

@@ -59,7 +59,8 @@ pub fn open<'a>(
         let rsa = request.rsa.decode(plain);
         let seed = seed_in(&rsa, "seed").filter(|_| rsa.mismatch.is_none())?;
         let (details_bytes, details, xtea) = open_details(protocol, request, sent_details, seed);
-        let (header, rsa_bytes) = (header.clone(), plain.to_vec());
+        let header = header.clone();
+        let rsa_bytes = plain.to_vec();
         let login = OpenLogin {
             request,
             opener,
@@ -236,7 +237,8 @@ pub fn build(
     key: Option<&Key>,
     xtea: bool,
 ) -> Result<Vec<u8>> {
-    let (mut block, mut details) = (request.rsa.encode(&fields["rsa"])?, details.to_vec());
+    let mut block = request.rsa.encode(&fields["rsa"])?;
+    let mut details = details.to_vec();
     if xtea {
         xtea::encipher(
             &mut details,

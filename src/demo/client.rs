@@ -87,10 +87,8 @@ impl Client {
     }
 
     fn log_in(&self, opcode: u8) -> Result<Peer> {
-        let (request, seed) = (
-            &protocol().login.requests[&opcode],
-            rand::random::<[i32; 4]>(),
-        );
+        let request = &protocol().login.requests[&opcode];
+        let seed = rand::random::<[i32; 4]>();
         let fields = json!({ "header": { "revision": 751, "sub_revision": 1 }, "rsa": { "magic": 10, "seed": seed, "password": PASSWORD } });
         let details = request
             .details

@@ -28,14 +28,13 @@ pub struct Peer {
 impl Peer {
     pub fn new(socket: TcpStream, side: Side) -> Result<Self> {
         socket.set_nodelay(true)?;
-        let (received, incoming, outgoing, unsent) = Default::default();
         Ok(Self {
             socket,
             side,
-            received,
-            incoming,
-            outgoing,
-            unsent,
+            received: Default::default(),
+            incoming: Default::default(),
+            outgoing: Default::default(),
+            unsent: Default::default(),
         })
     }
 

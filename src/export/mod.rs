@@ -137,24 +137,26 @@ impl Plan {
         let filter =
             Filter::for_capture(options.filter.as_deref().unwrap_or(""), capture, &glossary)?;
         let span = options.span.clone().unwrap_or(0..=u64::MAX);
-        let (connections, last_packets) = Default::default();
         let mut plan = Self {
             filter,
             span,
-            connections,
-            last_packets,
+            connections: Default::default(),
+            last_packets: Default::default(),
             is_partial: false,
             held,
         };
-        let (mut survey, mut js5) = (Survey::default(), BTreeSet::new());
+        let mut survey = Survey::default();
+        let mut js5 = BTreeSet::new();
         options
             .own_names
             .iter()
             .for_each(|name| survey.add_own_name(name));
-        let (mut logins, mut selected) = (BTreeSet::new(), BTreeSet::new());
+        let mut logins = BTreeSet::new();
+        let mut selected = BTreeSet::new();
         capture.scan(|glance| {
             survey.learn(glance)?;
-            let (conn, is_selected) = (glance.conn.unwrap_or(0), plan.selects(glance));
+            let conn = glance.conn.unwrap_or(0);
+            let is_selected = plan.selects(glance);
             selected.extend(is_selected.then_some(conn));
             logins
                 .extend((glance.kind == "login" && glance.seq <= *plan.span.end()).then_some(conn));

@@ -135,7 +135,8 @@ fn document(
     records: impl FnOnce(Put) -> Result<()>,
 ) -> Result<()> {
     write!(out, "{{\"capture\":{},\n\"records\":[", json!(header))?;
-    let (mut context, mut comma) = (Context::default(), "");
+    let mut context = Context::default();
+    let mut comma = "";
     records(&mut |record| {
         context.apply_record(record);
         Ok(write!(

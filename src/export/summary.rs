@@ -64,10 +64,8 @@ impl Exported {
 
 impl fmt::Display for Exported {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (records, output) = (
-            count(self.records, "record"),
-            self.output.display().to_string(),
-        );
+        let records = count(self.records, "record");
+        let output = self.output.display().to_string();
         write!(
             f,
             "Exported {records} to {}, with stand-ins for what is personal.",

@@ -25,7 +25,8 @@ enum Stream {
 }
 
 pub fn read(input: impl Read, output: &mut Output) -> Result<()> {
-    let (mut streams, mut taken) = (FxHashMap::default(), 0);
+    let mut streams = FxHashMap::default();
+    let mut taken = 0;
     let side = |from_client| {
         if from_client {
             Side::Client
@@ -36,7 +37,8 @@ pub fn read(input: impl Read, output: &mut Output) -> Result<()> {
     let summary = pcap::read(input, |event| {
         let started = *output.header.started_unix_us.get_or_insert(event.unix_us);
         output.time_us = output.time_us.max(event.unix_us.saturating_sub(started));
-        let (decoder, time_us) = (&mut output.decoder, output.time_us);
+        let decoder = &mut output.decoder;
+        let time_us = output.time_us;
         let is_game = match event.kind {
             EventKind::Open {
                 client,

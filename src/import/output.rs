@@ -33,7 +33,8 @@ impl Output {
         settings: Arc<Settings>,
         read: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<Imported> {
-        let ((full, batches), (returned, emptied)) = (sync_channel::<Vec<u8>>(4), channel());
+        let (full, batches) = sync_channel::<Vec<u8>>(4);
+        let (returned, emptied) = channel();
         std::thread::scope(|scope| {
             let writer = scope.spawn(move || {
                 batches.into_iter().try_for_each(|mut batch| {

@@ -25,14 +25,14 @@ struct FileHeader {
 }
 
 fn file_header(reader: &mut Reader) -> Result<FileHeader, EndOfData> {
-    let (_format, revision, _sub_revision_and_client) =
-        (reader.u32()?, reader.u32()?, reader.bytes(6)?);
-    let (login_unix_ms, _world) = (reader.u64()?, reader.bytes(7)?);
-    let (host, _activity, player_index) = (
-        reader.string()?.into_owned(),
-        reader.string()?,
-        reader.u16()?,
-    );
+    let _format = reader.u32()?;
+    let revision = reader.u32()?;
+    let _sub_revision_and_client = reader.bytes(6)?;
+    let login_unix_ms = reader.u64()?;
+    let _world = reader.bytes(7)?;
+    let host = reader.string()?.into_owned();
+    let _activity = reader.string()?;
+    let player_index = reader.u16()?;
     let _account_hash = reader
         .u16()
         .and_then(|length| reader.bytes(length.into()))?;
@@ -112,10 +112,8 @@ pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> R
     };
     let response = |code, fields, body: &[u8]| {
         let def = protocol.login.responses.get(&code);
-        let (name, text) = (
-            def.map(|def| def.name.clone()),
-            def.map(|def| def.text.clone()).unwrap_or_default(),
-        );
+        let name = def.map(|def| def.name.clone());
+        let text = def.map(|def| def.text.clone()).unwrap_or_default();
         Body::LoginResponse(LoginResponse {
             code,
             name,
@@ -157,7 +155,8 @@ pub fn read(mut input: impl Read, settings: &Settings, output: &mut Output) -> R
         };
         // Some writers count the first difference from an arbitrary origin.
         output.time_us += if number == 1 { 0 } else { millis * 1000 };
-        let (bytes, table) = (reader.remaining(), &protocol.tables[from]);
+        let bytes = reader.remaining();
+        let table = &protocol.tables[from];
         let length = match framing::next(table, &mut Keystream::off(), 0, bytes) {
             Next::Packet(extent) => {
                 output

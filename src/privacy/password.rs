@@ -116,7 +116,8 @@ mod tests {
 
     #[test]
     fn a_short_password_is_blanked_only_as_a_whole_word() {
-        let (mut password, mut typed) = (Passwords::default(), *b"say abc abcd\0");
+        let mut password = Passwords::default();
+        let mut typed = *b"say abc abcd\0";
         password.add(b"abc", "bob");
         password.add(b"a-token-from-the-lobby", "bob");
         assert!(!password.is_in(&typed));

@@ -137,7 +137,8 @@ impl Patterns {
     }
 
     pub fn compile(self, huffman: Option<&Huffman>) -> anyhow::Result<Pseudonyms> {
-        let (texts, bytes) = (Search::new(self.texts)?, Search::new(self.bytes)?);
+        let texts = Search::new(self.texts)?;
+        let bytes = Search::new(self.bytes)?;
         Ok(Pseudonyms {
             names: self.names,
             texts,
@@ -193,7 +194,9 @@ impl Search {
         searched: &[u8],
         is_word: impl Fn(Range<usize>) -> bool,
     ) -> Option<Vec<u8>> {
-        let (mut out, mut copied, mut from) = (Vec::new(), 0, 0);
+        let mut out = Vec::new();
+        let mut copied = 0;
+        let mut from = 0;
         while let Some(found) = self.automaton.find(Input::new(searched).range(from..)) {
             let replacement = &self.replacements[found.pattern()];
             from = found.start() + 1;

@@ -69,7 +69,9 @@ impl Chain {
     }
 
     fn starting_at(first: File, name: &str) -> Result<Self> {
-        let (mut files, mut tables, mut next) = (Vec::new(), Vec::new(), Some(first));
+        let mut files = Vec::new();
+        let mut tables = Vec::new();
+        let mut next = Some(first);
         let mut reshuffled = false;
         while let Some(file) = next {
             if files.len() == MAX_FILES {
@@ -180,7 +182,9 @@ impl File {
 
     fn locate(&self, path: &[&str], offset: Option<usize>) -> Option<usize> {
         let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
-        let (mut at, mut start, mut value) = (0, 0, &root);
+        let mut at = 0;
+        let mut start = 0;
+        let mut value = &root;
         for step in path {
             let (key, inner) = value
                 .as_table()?
@@ -194,17 +198,13 @@ impl File {
 
     fn error(&self, at: usize, message: &str) -> Error {
         let (before, after) = self.text.split_at(self.text.floor_char_boundary(at));
-        let (start, end) = (
-            before.rsplit('\n').next().unwrap_or(""),
-            after.lines().next().unwrap_or(""),
-        );
+        let start = before.rsplit('\n').next().unwrap_or("");
+        let end = after.lines().next().unwrap_or("");
         let [start, end] = [start, end].map(without_key_material);
         let start = printable(&start[start.floor_char_boundary(start.len().saturating_sub(80))..]);
         let end = printable(&end[..end.floor_char_boundary(60)]);
-        let (line, indent) = (
-            before.matches('\n').count() + 1,
-            " ".repeat(start.chars().count()),
-        );
+        let line = before.matches('\n').count() + 1;
+        let indent = " ".repeat(start.chars().count());
         anyhow!(
             "{}, line {line}: {}\n    {start}{end}\n    {indent}^",
             self.label,

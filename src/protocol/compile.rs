@@ -85,10 +85,8 @@ fn compile_merged(chain: &Chain, merged: &toml::Table, inherited: &Inherited) ->
     top.take::<Value>("named")?;
     let mut marks = top.take("marks")?.unwrap_or_default();
     let library = library(&mut top)?;
-    let (wide_opcodes, complete) = (
-        top.take("wide_opcodes")?.unwrap_or(false),
-        top.take("complete")?.unwrap_or(true),
-    );
+    let wide_opcodes = top.take("wide_opcodes")?.unwrap_or(false);
+    let complete = top.take("complete")?.unwrap_or(true);
     let mut tables = BySide([Table::new(false, true), Table::new(wide_opcodes, complete)]);
     for side in Side::BOTH {
         let named = named.as_ref().and_then(|named| named.get(side.as_str()));
@@ -149,11 +147,9 @@ fn compile_merged(chain: &Chain, merged: &toml::Table, inherited: &Inherited) ->
 }
 
 fn library(top: &mut Entry) -> Result<Library> {
-    let (mut library, mut layouts, mut meanings) = (
-        Library::default(),
-        top.child("layouts")?,
-        top.child("meanings")?,
-    );
+    let mut library = Library::default();
+    let mut layouts = top.child("layouts")?;
+    let mut meanings = top.child("meanings")?;
     for name in layouts.keys() {
         library
             .layouts
@@ -262,7 +258,8 @@ fn packet(opcode: u16, mut entry: Entry, library: &Library) -> Result<PacketDef>
 }
 
 fn login(mut login: Entry, library: &Library) -> Result<LoginDef> {
-    let (mut requests, mut responses) = (BTreeMap::new(), BTreeMap::new());
+    let mut requests = BTreeMap::new();
+    let mut responses = BTreeMap::new();
     let entries = login.child("requests")?;
     let all = entries.table.clone();
     for (opcode, mut entry) in entries.numbered("an opcode")? {

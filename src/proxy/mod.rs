@@ -72,11 +72,9 @@ impl Proxy {
         os::raise_open_file_limit();
         settings.defers_searches = true;
         settings.hosts_in_path = Some(listeners.iter().flat_map(Listener::hosts_in_path).collect());
-        let (settings, queue, stop) = (
-            Arc::new(settings),
-            Arc::new(Queue::default()),
-            Stopper::default(),
-        );
+        let settings = Arc::new(settings);
+        let queue = Arc::new(Queue::default());
+        let stop = Stopper::default();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .max_blocking_threads(2)
@@ -84,11 +82,13 @@ impl Proxy {
         let signal = runtime.block_on(async { obey_signals.then(os::stop_signal).transpose() })?;
         let (notices, received) = sync_channel(MAX_NOTICES);
 
-        let (taken, decoding) = (queue.clone(), settings.clone());
+        let taken = queue.clone();
+        let decoding = settings.clone();
         let recording = thread::Builder::new()
             .name("recording".into())
             .spawn(move || recording::run(&taken, decoding, capture, &notices))?;
-        let (recorder, stopped) = (recording.thread().clone(), stop.0.clone());
+        let recorder = recording.thread().clone();
+        let stopped = stop.0.clone();
         let relay = thread::Builder::new().name("relay".into()).spawn(move || {
             let until = async {
                 let signalled = async {

@@ -42,14 +42,13 @@ pub struct Queue {
 
 impl Default for Queue {
     fn default() -> Self {
-        let (events, bytes, asleep, ended, room) = Default::default();
         Self {
             started: Instant::now(),
-            events,
-            bytes,
-            asleep,
-            ended,
-            room,
+            events: Default::default(),
+            bytes: Default::default(),
+            asleep: Default::default(),
+            ended: Default::default(),
+            room: Default::default(),
         }
     }
 }
@@ -84,10 +83,8 @@ impl Queue {
     /// Waits for one round or, if there is nothing to come back for, until there are events. False after the last.
     pub fn take(&self, batch: &mut Vec<(u64, Event)>, come_back: bool) -> bool {
         self.asleep.store(!come_back, Ordering::SeqCst);
-        let (waiting, ended) = (
-            self.bytes.load(Ordering::SeqCst),
-            self.ended.load(Ordering::SeqCst),
-        );
+        let waiting = self.bytes.load(Ordering::SeqCst);
+        let ended = self.ended.load(Ordering::SeqCst);
         if !ended && !come_back && waiting == 0 {
             thread::park();
         } else if !ended && come_back && waiting < BATCH_BYTES {

@@ -143,8 +143,8 @@ impl Relay {
                     &self.routes,
                     client.local_addr().unwrap_or(address).ip(),
                 );
-                let ((from_client, to_client), (from_server, to_server)) =
-                    (client.split(), server.split());
+                let (from_client, to_client) = client.split();
+                let (from_server, to_server) = server.split();
                 let link = Link {
                     conn,
                     was_reset: BySide::default(),

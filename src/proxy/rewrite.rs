@@ -91,7 +91,8 @@ impl Rewriter {
                 self.splitter.abandon();
                 None
             });
-        let (splitter, held) = (&self.splitter, &mut self.held[from]);
+        let splitter = &self.splitter;
+        let held = &mut self.held[from];
         let count = hold_from
             .filter(|_| held.bytes.len() < MAX_HELD)
             .and_then(|offset| offset.checked_sub(held.offset));

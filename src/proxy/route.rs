@@ -110,7 +110,9 @@ impl Route {
     }
 
     fn both_fixes(&self) -> String {
-        let (ip, port, host) = (self.listen.ip(), self.listen.port(), &self.host);
+        let ip = self.listen.ip();
+        let port = self.listen.port();
+        let host = &self.host;
         let other = SocketAddr::new(ip, port.wrapping_add(1));
         let spare = other.port();
         format!(
@@ -152,7 +154,8 @@ fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
 /// An address is this computer's own if it can be bound.
 fn reaches(target: SocketAddr, listen: SocketAddr) -> bool {
     let own = |ip: IpAddr| UdpSocket::bind((ip, 0)).is_ok() && (ip.is_ipv4() || listen.is_ipv6());
-    let (ip, ours) = (target.ip().to_canonical(), listen.ip());
+    let ip = target.ip().to_canonical();
+    let ours = listen.ip();
     let same_host =
         ip == ours || ours.is_unspecified() && own(ip) || ip.is_unspecified() && ours.is_loopback();
     target.port() == listen.port() && same_host

@@ -25,7 +25,8 @@ fn bytes(count: u64) -> String {
 
 /// A time within a capture, as `1:02:03.456`.
 pub fn clock(time_us: u64) -> String {
-    let (seconds, millis) = (time_us / 1_000_000, time_us / 1000 % 1000);
+    let seconds = time_us / 1_000_000;
+    let millis = time_us / 1000 % 1000;
     format!(
         "{}:{:02}:{:02}.{millis:03}",
         seconds / 3600,

@@ -120,13 +120,12 @@ pub fn login_packets(
     overlay(&mut rsa, &ours);
     overlay(&mut rsa, fresh.greeting);
 
-    let (fields, details) = (
-        json!({ "header": header, "rsa": rsa }),
-        details(&request.details, login, fresh)?,
-    );
+    let fields = json!({ "header": header, "rsa": rsa });
+    let details = details(&request.details, login, fresh)?;
     let xtea = login.xtea || login.payload.is_empty();
     let build = |key| login_block::build(login.opcode, request, &fields, &details, key, xtea);
-    let (mut sent, plain) = (build(key.filter(|_| uses_rsa(login)))?, build(None)?);
+    let mut sent = build(key.filter(|_| uses_rsa(login)))?;
+    let plain = build(None)?;
     if login.opened_with == Opener::NoKeyRepeated {
         let at = 3 + request.header.encode(&fields["header"])?.len();
         sent.splice(at..at, request.rsa.encode(&fields["rsa"])?);

@@ -52,7 +52,9 @@ pub fn write(out: impl Write, cases: &[Case]) -> io::Result<()> {
     ];
     let totals = totals.iter().map(|(name, value)| (*name, value.as_str()));
     let write_case = |xml: &mut Writer<_>, case: &Case| {
-        let (name, time, message) = (legal(&case.name), seconds(case.time), legal(&case.message));
+        let name = legal(&case.name);
+        let time = seconds(case.time);
+        let message = legal(&case.message);
         let attributes = [
             ("classname", "runetap.replay"),
             ("name", name.as_str()),

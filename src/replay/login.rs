@@ -56,7 +56,8 @@ impl Door<'_> {
         account: &mut Account,
         is_expected: bool,
     ) -> Result<Entry> {
-        let (started, mut refusal) = (Instant::now(), None);
+        let started = Instant::now();
+        let mut refusal = None;
         loop {
             let entry = match (self.attempt(wire, login, account), refusal) {
                 (Ok(Entry::Failed(_)) | Err(_), Some(code)) => return Ok(Entry::Refused(code)),
@@ -96,7 +97,8 @@ impl Door<'_> {
         // A login makes a server load code and saves, so it gets longer than an answer in the game.
         let patience = self.options.timeout * 2;
         let mut socket = upstream::connect(&self.options.upstream, self.ready_by, patience)?;
-        let (layout, mut greeting) = (wire.protocol.layout("login_greeting"), Vec::new());
+        let layout = wire.protocol.layout("login_greeting");
+        let mut greeting = Vec::new();
         let greeted = socket
             .write_all(&[GAME_SERVICE])
             .and_then(|()| upstream::take(&mut socket, 1, &mut greeting));
@@ -140,11 +142,15 @@ impl Door<'_> {
         greeting: &Value,
         patience: Duration,
     ) -> Result<Entry> {
-        let (protocol, mut seed, mut then) = (wire.protocol, [0; 4], Then::Login);
+        let protocol = wire.protocol;
+        let mut seed = [0; 4];
+        let mut then = Then::Login;
         for _ in 0..MAX_RESPONSES {
             if then == Then::Login {
                 seed = rand::random();
-                let (username, secrets, crcs) = (&account.name, &self.options.secrets, &self.crcs);
+                let username = &account.name;
+                let secrets = &self.options.secrets;
+                let crcs = &self.crcs;
                 let fresh = Fresh {
                     username,
                     secrets,

@@ -212,9 +212,8 @@ pub fn fixtures_in(path: &Path) -> Result<Vec<PathBuf>> {
         .read_dir()
         .with_context(|| format!("cannot read {}", path.display()))?
     {
-        let (entry, is_capture) = (entry?, |it: &std::ffi::OsStr| {
-            it.eq_ignore_ascii_case("jsonl")
-        });
+        let entry = entry?;
+        let is_capture = |it: &std::ffi::OsStr| it.eq_ignore_ascii_case("jsonl");
         let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
         if !is_hidden
             && (entry.file_type()?.is_dir() || entry.path().extension().is_some_and(is_capture))
@@ -241,7 +240,8 @@ impl Outline {
     fn read(fixture: &Capture, options: &ReplayOptions) -> Result<Self> {
         let (mut context, mut tries) =
             (Context::default(), BTreeMap::<ConnId, (u64, Login)>::new());
-        let (mut let_in, mut isaac) = (BTreeSet::new(), None);
+        let mut let_in = BTreeSet::new();
+        let mut isaac = None;
         let mut keeps_unknown = fixture.header().keep_unknown;
         fixture.scan(|glance| {
             let has_bytes = glance.from == Some(Side::Server)
@@ -251,12 +251,13 @@ impl Outline {
                 glance.kind,
                 "protocol" | "login" | "login_response" | "game_start"
             ) {
-                let (record, conn) = (glance.record()?, glance.conn.unwrap_or(0));
+                let record = glance.record()?;
+                let conn = glance.conn.unwrap_or(0);
                 context.apply_record(&record);
                 match record.body {
                     Body::Login(login) => drop(tries.insert(conn, (record.seq, *login))),
                     Body::LoginResponse(it) if it.fresh || it.is_reconnect() => {
-                        drop(let_in.insert(conn))
+                        let_in.insert(conn);
                     }
                     Body::GameStart(start) => isaac = start.isaac.or(isaac),
                     _ => {}

@@ -107,14 +107,12 @@ impl Pace {
         timeout: Duration,
     ) -> Result<Option<String>> {
         let recorded = Duration::from_micros(self.answered_us.saturating_sub(self.acted_us));
-        let (started, slack) = (
-            Instant::now(),
-            if self.misses < FULL_WAITS {
-                timeout
-            } else {
-                timeout / 10
-            },
-        );
+        let started = Instant::now();
+        let slack = if self.misses < FULL_WAITS {
+            timeout
+        } else {
+            timeout / 10
+        };
         if !self.collect(wire, conn, recorded.saturating_add(slack))? {
             let link = wire.link(conn);
             self.owed

@@ -64,7 +64,8 @@ pub struct Played {
 
 impl<'a> Script<'a> {
     pub fn new(wire: Wire<'a>, outline: &'a Outline, options: &'a ReplayOptions) -> Result<Self> {
-        let (mut accounts, mut patterns) = (BTreeMap::new(), Patterns::default());
+        let mut accounts = BTreeMap::new();
+        let mut patterns = Patterns::default();
         for login in outline.logins.values() {
             let nth = accounts.len() + 1;
             let account = accounts.entry(login.player).or_insert_with(|| {
@@ -95,7 +96,6 @@ impl<'a> Script<'a> {
             crcs: Vec::new(),
             notes: Vec::new(),
         };
-        let (playing, skipped, origin, stopped) = Default::default();
         Ok(Self {
             wire,
             door,
@@ -103,11 +103,11 @@ impl<'a> Script<'a> {
             outline,
             accounts,
             renames,
-            playing,
-            origin,
+            playing: Default::default(),
+            origin: Default::default(),
             time_us: 0,
-            skipped,
-            stopped,
+            skipped: Default::default(),
+            stopped: Default::default(),
             was_refused: false,
         })
     }
@@ -151,10 +151,8 @@ impl<'a> Script<'a> {
         for other in self.playing.keys().copied().collect::<Vec<_>>() {
             self.await_answers(other)?;
         }
-        let (is_expected, account) = (
-            self.outline.let_in.contains(&recorded),
-            self.accounts.get_mut(&login.player),
-        );
+        let is_expected = self.outline.let_in.contains(&recorded);
+        let account = self.accounts.get_mut(&login.player);
         let (kind, summary) = match self.door.enter(
             &mut self.wire,
             login,
@@ -202,10 +200,8 @@ impl<'a> Script<'a> {
     }
 
     fn expect(&mut self, recorded: ConnId, packet: &Glance) -> Option<()> {
-        let (playing, def) = (
-            self.playing.get_mut(&recorded)?,
-            self.wire.protocol.packet(Side::Server, packet.opcode?)?,
-        );
+        let playing = self.playing.get_mut(&recorded)?;
+        let def = self.wire.protocol.packet(Side::Server, packet.opcode?)?;
         if def.role == Some(Role::Ping) {
             playing.ping = packet
                 .fields
@@ -252,7 +248,8 @@ impl<'a> Script<'a> {
         else {
             return Ok(());
         };
-        let (conn, is_action) = (self.playing[&recorded].conn, !def.volatile);
+        let conn = self.playing[&recorded].conn;
+        let is_action = !def.volatile;
         self.keep_time(conn)?;
         if is_action {
             self.await_answers(recorded)?;

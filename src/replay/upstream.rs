@@ -75,12 +75,10 @@ pub fn crcs(
     login: &Login,
     secrets: &Secrets,
 ) -> Result<Vec<u32>> {
-    let (layout, family) = (
-        protocol
-            .layout("js5_hello")
-            .context("the revision has no JS5 handshake")?,
-        protocol.family,
-    );
+    let layout = protocol
+        .layout("js5_hello")
+        .context("the revision has no JS5 handshake")?;
+    let family = protocol.family;
     let sub_revision = login.fields["header"]["sub_revision"].as_i64().unwrap_or(1);
     let mut hello =
         json!({ "revision": login.revision, "sub_revision": sub_revision, "token": "" });
@@ -97,10 +95,12 @@ pub fn crcs(
     read_by(&mut socket, protocol.layout("js5_accepted"), &mut status)?;
     socket.write_all(&js5_framing::request(family, TABLES, MASTER_INDEX, true))?;
 
-    let (start, mut response) = (js5_framing::address_length(family), Vec::new());
+    let start = js5_framing::address_length(family);
+    let mut response = Vec::new();
     take(&mut socket, start + 5, &mut response)?;
     let mut header = crate::wire::Reader::new(&response[start..]);
-    let (compression, length) = (header.u8()?, header.u32()? as usize);
+    let compression = header.u8()?;
+    let length = header.u32()? as usize;
     ensure!(
         length <= MAX_INDEX_BYTES,
         "its master index claims {length} bytes"

@@ -83,7 +83,8 @@ impl<'a> Wire<'a> {
         settings: Settings,
         capture: CaptureWriter,
     ) -> Self {
-        let ((sender, arrivals), decoder) = (sync_channel(64), Decoder::new(Arc::new(settings)));
+        let (sender, arrivals) = sync_channel(64);
+        let decoder = Decoder::new(Arc::new(settings));
         Self {
             protocol,
             answers,
@@ -128,7 +129,8 @@ impl<'a> Wire<'a> {
         self.decoder
             .feed(conn, self.now_us(), Side::Server, greeting);
         socket.set_read_timeout(None)?;
-        let (mut reader, sender) = (socket.try_clone()?, self.sender.clone());
+        let mut reader = socket.try_clone()?;
+        let sender = self.sender.clone();
         std::thread::spawn(move || {
             let mut buffer = vec![0; 64 << 10];
             loop {
@@ -138,19 +140,21 @@ impl<'a> Wire<'a> {
                 }
             }
         });
-        let (writer, responses, received, pings) = Default::default();
-        let (in_game, is_closed, is_lost, has_left, last_sent) =
-            (false, false, false, false, Instant::now());
+        let in_game = false;
+        let is_closed = false;
+        let is_lost = false;
+        let has_left = false;
+        let last_sent = Instant::now();
         let link = Link {
             socket,
-            writer,
+            writer: Default::default(),
             opener,
-            responses,
+            responses: Default::default(),
             in_game,
             own_index: None,
-            received,
+            received: Default::default(),
             ticks: 0,
-            pings,
+            pings: Default::default(),
             is_closed,
             is_lost,
             last_sent,
@@ -174,7 +178,8 @@ impl<'a> Wire<'a> {
     }
 
     pub fn send_packet(&mut self, conn: ConnId, def: &PacketDef, payload: &[u8]) -> Result<()> {
-        let (table, mut bytes) = (&self.protocol.tables[Side::Client], Vec::new());
+        let table = &self.protocol.tables[Side::Client];
+        let mut bytes = Vec::new();
         self.link(conn)
             .writer
             .write(table, def, payload, &mut bytes);
@@ -204,7 +209,8 @@ impl<'a> Wire<'a> {
     ) -> Result<bool> {
         let started = Instant::now();
         loop {
-            let (link, left) = (self.link(conn), patience.saturating_sub(started.elapsed()));
+            let link = self.link(conn);
+            let left = patience.saturating_sub(started.elapsed());
             if is_ready(link) {
                 return Ok(true);
             } else if link.is_closed || left.is_zero() {

@@ -67,17 +67,16 @@ impl App {
             source.glossary.clone(),
             source.welcome.is_some(),
         )?;
-        let (screens, tabs, dialog, filters, alerts, task, copied) = Default::default();
         Ok(Self {
             model,
-            screens,
-            tabs,
-            dialog,
-            filters,
-            alerts,
+            screens: Default::default(),
+            tabs: Default::default(),
+            dialog: Default::default(),
+            filters: Default::default(),
+            alerts: Default::default(),
             source,
-            task,
-            copied,
+            task: Default::default(),
+            copied: Default::default(),
             quit: false,
         })
     }
@@ -161,7 +160,8 @@ impl App {
     }
 
     pub fn draw(&mut self, frame: &mut Frame) {
-        let (area, buffer) = (frame.area(), frame.buffer_mut());
+        let area = frame.area();
+        let buffer = frame.buffer_mut();
         if area.width < 40 || area.height < 12 {
             return look::prose(
                 "runetap needs 40 columns and 12 lines. q quits.",
@@ -307,10 +307,8 @@ impl App {
 
     fn redecode(&mut self) -> Result<()> {
         let missing = "this traffic cannot be decoded again from here. `runetap import` can do it";
-        let (redecode, path) = (
-            self.source.redecode.clone().context(missing)?,
-            self.source.path.clone(),
-        );
+        let redecode = self.source.redecode.clone().context(missing)?;
+        let path = self.source.path.clone();
         self.start(Task::Redecode, "Decoding again…", move || redecode(&path))
     }
 

@@ -139,7 +139,8 @@ pub fn status(model: &Model, banner: Option<String>, area: Rect, buffer: &mut Bu
 }
 
 fn summary(model: &Model) -> Line<'static> {
-    let (index, listing) = (&model.digest.index, &model.listing);
+    let index = &model.digest.index;
+    let listing = &model.listing;
     let mut line = Line::from(" ");
     line.extend(
         model
@@ -187,7 +188,8 @@ pub fn hints(hints: Hints, area: Rect, buffer: &mut Buffer) {
 
 /// Breaks at spaces, and inside a word that is longer than a line. Each line starts with a space.
 pub fn wrap(text: &str, width: u16) -> Vec<String> {
-    let (room, mut lines) = (usize::from(width).saturating_sub(2).max(1), Vec::new());
+    let room = usize::from(width).saturating_sub(2).max(1);
+    let mut lines = Vec::new();
     let mut rest = text;
     while let Some((end, _)) = rest.char_indices().nth(room) {
         let end = rest[..end].rfind(' ').map_or(end, |space| space + 1);

@@ -26,7 +26,8 @@ impl Checker {
 
     /// Starts a check, unless nothing has happened that could change its outcome.
     pub fn start(&mut self, digest: &Digest) {
-        let (stats, capture) = (&digest.stats, digest.index.capture().clone());
+        let stats = &digest.stats;
+        let capture = digest.index.capture().clone();
         let closed = stats
             .connections
             .values()

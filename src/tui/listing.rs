@@ -119,7 +119,8 @@ impl Listing {
         let from = self
             .selected(index)
             .map_or(0, |row| row + Row::from(forward));
-        let (before, after) = (0..from, from..index.rows());
+        let before = 0..from;
+        let after = from..index.rows();
         let parts = if forward {
             vec![before, after]
         } else {

@@ -100,11 +100,9 @@ impl Model {
 
     /// Reads, filters and searches for a moment, and says whether that changed anything.
     pub fn work(&mut self) -> Result<bool> {
-        let (deadline, was_busy, rows) = (
-            Instant::now() + SLICE,
-            self.is_busy(),
-            self.digest.index.rows(),
-        );
+        let deadline = Instant::now() + SLICE;
+        let was_busy = self.is_busy();
+        let rows = self.digest.index.rows();
         self.caught_up = false;
         while self.is_busy() && Instant::now() < deadline {
             if !self.caught_up {
@@ -126,7 +124,8 @@ impl Model {
     }
 
     fn read(&mut self) -> Result<()> {
-        let (rows, varbits) = (self.digest.index.rows(), Arc::as_ptr(self.digest.varbits()));
+        let rows = self.digest.index.rows();
+        let varbits = Arc::as_ptr(self.digest.varbits());
         self.caught_up = self.digest.extend(LINES_AT_ONCE)?;
         if self.was_caught_up && self.digest.index.rows() > rows && !self.growing {
             self.growing = true;

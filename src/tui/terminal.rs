@@ -45,7 +45,8 @@ pub fn run(mut app: App, notices: Option<Receiver<Notice>>) -> Result<()> {
         io::stdout(),
     )))?;
     let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let (mut next_frame, mut changed) = (Instant::now(), true);
+    let mut next_frame = Instant::now();
+    let mut changed = true;
     loop {
         changed |= app.work()?;
         if changed && Instant::now() >= next_frame {
@@ -146,7 +147,8 @@ fn held_back() -> MutexGuard<'static, Option<Vec<String>>> {
 
 /// A panic of this thread gives the screen back first. Those of other threads are reported when it is given back.
 fn hold_back_panics() {
-    let (ours, report) = (thread::current().id(), panic::take_hook());
+    let ours = thread::current().id();
+    let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         if thread::current().id() == ours {
             restore();

@@ -297,10 +297,8 @@ mod tests {
 
     #[test]
     fn a_varbit_packet_writes_its_varp_and_stores_what_is_too_wide_as_zero() {
-        let (varbits, mut variables) = (
-            defined(&[(1, 9, 28, 31), (2, 10, 0, 31)]),
-            Variables::default(),
-        );
+        let varbits = defined(&[(1, 9, 28, 31), (2, 10, 0, 31)]);
+        let mut variables = Variables::default();
         assert_eq!(
             set(&mut variables, &varbits, VarKind::Varbit, 1, 8),
             [(9, 0, i32::MIN.into()), (1, 0, 8)]
@@ -314,7 +312,8 @@ mod tests {
 
     #[test]
     fn late_definitions_apply_to_known_values_in_the_order_of_the_writes() {
-        let (none, mut variables) = (Varbits::default(), Variables::default());
+        let none = Varbits::default();
+        let mut variables = Variables::default();
         for (kind, id, value) in [
             (VarKind::Varp, 9, 0xf0),
             (VarKind::Varbit, 1, 3),

@@ -120,7 +120,8 @@ impl<'a> Reader<'a> {
 
     /// Seven bits a byte, low group first. Bits beyond the 64th are dropped.
     pub fn varint(&mut self) -> Result<u64> {
-        let (mut value, mut shift) = (0, 0u32);
+        let mut value = 0;
+        let mut shift = 0u32;
         loop {
             let byte = self.u8()?;
             value |= u64::from(byte & 127).checked_shl(shift).unwrap_or(0);

@@ -144,10 +144,8 @@ fn real_caches_give_the_varbits_and_names_that_others_read() {
     assert_eq!(first.varp_count, Some(1056));
 
     let recent = definitions(&caches.join("osrs-239/disk")).unwrap();
-    let (varbits, varps) = (
-        tsv(&caches.join("osrs-239/varbits.tsv")),
-        tsv(&caches.join("osrs-239/varps.tsv")),
-    );
+    let varbits = tsv(&caches.join("osrs-239/varbits.tsv"));
+    let varps = tsv(&caches.join("osrs-239/varps.tsv"));
     assert_eq!(
         varbit_rows(&recent),
         varbits.iter().map(|row| &row[..4]).collect::<Vec<_>>()
@@ -192,10 +190,8 @@ fn a_folder_with_two_caches_is_a_choice_for_the_user() {
 fn a_zip_or_tar_gz_reads_as_its_folder_does_and_says_when_it_is_cut_short() {
     let cache = shared("caches/osrs-239");
     let folder = tempdir().unwrap();
-    let (zip_path, tar_path) = (
-        folder.path().join("disk.zip"),
-        folder.path().join("flat-file.tar.gz"),
-    );
+    let zip_path = folder.path().join("disk.zip");
+    let tar_path = folder.path().join("flat-file.tar.gz");
     let mut zip = zip::ZipWriter::new(File::create(&zip_path).unwrap());
     for file in fs::read_dir(cache.join("disk")).unwrap().flatten() {
         zip.start_file(
@@ -318,7 +314,8 @@ fn what_is_remembered_is_used_only_under_its_crc() {
             Some(memory.path().join("upstream")),
         )
     };
-    let (cache, changed) = (cache_751(QUEST), cache_751(Varbit { msb: 4, ..QUEST }));
+    let cache = cache_751(QUEST);
+    let changed = cache_751(Varbit { msb: 4, ..QUEST });
     assert_eq!(offer(&mut run(), &cache).varbits, [QUEST]);
     assert!(offer(&mut run(), &changed[..2]).is_empty());
     assert_eq!(offer(&mut run(), &cache[..2]).varbits, [QUEST]);
@@ -425,10 +422,8 @@ fn multis_match_what_the_clients_read() {
     let first = Catalog::new(Store::open(caches.join("osrs-1")).unwrap());
     let mut rows = Vec::new();
     for multi in first.multis() {
-        let (kind, name) = (
-            multi.kind.to_string().to_lowercase(),
-            first.name(multi.kind, multi.id).unwrap_or("null"),
-        );
+        let kind = multi.kind.to_string().to_lowercase();
+        let name = first.name(multi.kind, multi.id).unwrap_or("null");
         let ids = multi
             .entries
             .iter()

@@ -116,22 +116,22 @@ fn every_revision_is_told_from_its_login_and_its_varps_are_read() {
 
 #[test]
 fn a_thousand_random_logins_open_whatever_the_length_of_their_rsa_block() {
-    let (mut rng, mut lengths) = (StdRng::seed_from_u64(15), std::collections::BTreeSet::new());
+    let mut rng = StdRng::seed_from_u64(15);
+    let mut lengths = std::collections::BTreeSet::new();
     // A block shorter than the modulus comes once in 200 logins, so the keys have sizes that differ by a byte.
     let keys = [512, 520, 528].map(|bits| Key::generate(bits).unwrap());
     let protocols = ["751", "742", "727", "osrs-1"].map(|name| Protocol::builtin(name).unwrap());
     let server = Key::generate(640).unwrap();
     for _ in 0..1000 {
-        let (key, protocol) = (
-            keys.choose(&mut rng).unwrap(),
-            protocols.choose(&mut rng).unwrap(),
-        );
+        let key = keys.choose(&mut rng).unwrap();
+        let protocol = protocols.choose(&mut rng).unwrap();
         let word = |rng: &mut StdRng, most| {
             (0..rng.random_range(1..=most))
                 .map(|_| rng.random_range('a'..='z'))
                 .collect::<String>()
         };
-        let (username, password) = (word(&mut rng, 12), word(&mut rng, 20));
+        let username = word(&mut rng, 12);
+        let password = word(&mut rng, 20);
         let login = LogIn {
             username,
             password,
@@ -182,11 +182,10 @@ fn a_thousand_random_logins_open_whatever_the_length_of_their_rsa_block() {
 
 #[test]
 fn no_wrong_key_opens_a_login_by_accident() {
-    let (wrong, mut rng) = (Key::generate(512).unwrap(), StdRng::seed_from_u64(256));
-    let (protocol, right) = (
-        Protocol::builtin("751").unwrap(),
-        Key::generate(512).unwrap(),
-    );
+    let wrong = Key::generate(512).unwrap();
+    let mut rng = StdRng::seed_from_u64(256);
+    let protocol = Protocol::builtin("751").unwrap();
+    let right = Key::generate(512).unwrap();
     let keys = runetap::decode::Keyring {
         proxy: Vec::new(),
         server: vec![wrong],
@@ -554,10 +553,8 @@ fn a_reconnect_keeps_the_variables_while_the_old_socket_still_sends_and_a_fresh_
         fields: json!({ "rsa": { "previous_seed": [1, -2, 3, 4] } }),
         ..LogIn::default()
     };
-    let (mut old, mut new) = (
-        Talk::world("osrs-235"),
-        Talk::new(Protocol::builtin("osrs-235").unwrap(), again),
-    );
+    let mut old = Talk::world("osrs-235");
+    let mut new = Talk::new(Protocol::builtin("osrs-235").unwrap(), again);
     (0..12).for_each(|_| _ = (old.varp(1, 10), new.varp(2, 20)));
     let late = old.varp(3, 30).turns.pop().unwrap();
     let mut decoder = Decoder::new(Arc::new(settings()));
@@ -727,14 +724,13 @@ fn assert_damage_is_survived(sessions: impl IntoIterator<Item = (Settings, Vec<T
 /// Its RSA length starts with a 1, which is also the first byte of Old School's plaintext.
 #[test]
 fn a_block_under_a_2048_bit_key_is_never_taken_for_plaintext() {
-    let (protocol, mut rng) = (
-        Protocol::builtin("osrs-240").unwrap(),
-        StdRng::seed_from_u64(2048),
-    );
+    let protocol = Protocol::builtin("osrs-240").unwrap();
+    let mut rng = StdRng::seed_from_u64(2048);
     for _ in 0..1000 {
         let mut noise = [0; 500];
         rng.fill_bytes(&mut noise);
-        let (body, keys) = ([&[0; 15][..], &[1, 0], &noise].concat(), Default::default());
+        let body = [&[0; 15][..], &[1, 0], &noise].concat();
+        let keys = Default::default();
         assert!(
             runetap::decode::login_block::open(
                 &protocol,

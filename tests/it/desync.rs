@@ -61,7 +61,9 @@ pub fn play(talk: &mut Talk, ticks: std::ops::Range<u32>) {
 
 /// Sends one packet with a fault, and gives its offset.
 pub fn send_faulty(talk: &mut Talk, from: Side, opcode: u16, payload: &[u8], fault: Fault) -> u64 {
-    let (offset, writer, mut bytes) = (talk.offset(from), &mut talk.writers[from], Vec::new());
+    let offset = talk.offset(from);
+    let writer = &mut talk.writers[from];
+    let mut bytes = Vec::new();
     let mut faulty = FaultyWriter::new(
         from,
         LogIn::default().seed,
@@ -204,7 +206,8 @@ fn each_kind_of_fault_is_named_with_isaac_on_and_off() {
 
 #[test]
 fn a_capture_with_corrections_is_rebuilt_to_the_same_packets() {
-    let (mut talk, folder) = (playing(true), tempfile::tempdir().unwrap());
+    let mut talk = playing(true);
+    let folder = tempfile::tempdir().unwrap();
     for (opcode, payload, fault, _) in faults() {
         send_faulty(&mut talk, Server, opcode, &payload, fault);
         play(&mut talk, 0..10);
@@ -226,19 +229,18 @@ fn a_capture_with_corrections_is_rebuilt_to_the_same_packets() {
             .map(|it| (it.offset, it.opcode, it.length))
             .collect()
     };
-    let (old, new) = (
-        read_back(&records).0,
-        Capture::open(folder.path().join("new.jsonl"))
-            .unwrap()
-            .records()
-            .unwrap(),
-    );
+    let old = read_back(&records).0;
+    let new = Capture::open(folder.path().join("new.jsonl"))
+        .unwrap()
+        .records()
+        .unwrap();
     assert_eq!((sent(&old).len(), sent(&old)), (36 + 10 * 31, sent(&new)));
 }
 
 #[test]
 fn a_fault_that_repeats_is_told_once_and_is_gone_once_the_revision_file_has_its_lines() {
-    let (mut talk, folder) = (playing(true), tempfile::tempdir().unwrap());
+    let mut talk = playing(true);
+    let folder = tempfile::tempdir().unwrap();
     for round in 0..30 {
         send_faulty(
             &mut talk,
@@ -319,7 +321,8 @@ fn garbage_leaves_no_variable_with_a_false_value() {
     // One byte short, it takes the next opcode for the last byte of its id.
     let offset = send_faulty(&mut talk, Server, 8, &[1, 2, 3, 4, 137], Fault::Longer(-1));
     blamed(&mut talk, Server, offset);
-    let (records, folder) = (talk.decode(), tempfile::tempdir().unwrap());
+    let records = talk.decode();
+    let folder = tempfile::tempdir().unwrap();
     assert!(
         packets(&records)
             .iter()
@@ -348,7 +351,8 @@ fn at_once(settings: Settings, turns: &Turns) -> (Decoder, u32) {
 
 #[test]
 fn any_cutting_of_faulty_bytes_gives_the_same_records() {
-    let (mut rng, mut named) = (StdRng::seed_from_u64(6), 0);
+    let mut rng = StdRng::seed_from_u64(6);
+    let mut named = 0;
     for (nth, (opcode, payload, fault, _)) in faults().into_iter().enumerate() {
         let mut talk = playing(nth % 2 == 0 || nth > 4);
         send_faulty(&mut talk, Server, opcode, &payload, fault);
@@ -471,7 +475,8 @@ fn recorded_traffic_that_stalls_or_is_cut_off_anywhere_is_no_desync() {
 
 #[test]
 fn bytes_that_nothing_explains_are_kept_and_no_packet_is_blamed() {
-    let (mut talk, mut noise) = (playing(true), vec![0; 3000]);
+    let mut talk = playing(true);
+    let mut noise = vec![0; 3000];
     StdRng::seed_from_u64(8).fill(&mut noise[..]);
     let (records, found) = read_back(&talk.send_bytes(Server, &noise).decode());
     assert!(
@@ -610,7 +615,8 @@ fn each_fault_of_the_demo_gives_its_finding() {
 
 #[test]
 fn a_blanked_masked_payload_does_not_mislead_a_second_decoding() {
-    let (mut talk, folder) = (playing(true), tempfile::tempdir().unwrap());
+    let mut talk = playing(true);
+    let folder = tempfile::tempdir().unwrap();
     talk.send(
         Server,
         "OPEN_URL",
@@ -659,7 +665,8 @@ fn a_second_decoding_of_a_sound_recording_gives_the_same_packets() {
         "osrs-240-fields",
     ] {
         let (settings, connections) = recorded(case);
-        let (folder, records) = (Workspace::new(), decode(settings, &connections));
+        let folder = Workspace::new();
+        let records = decode(settings, &connections);
         write_capture(&folder.path("old.jsonl"), &records);
         folder.ok("import old.jsonl --output new.jsonl");
         let again = folder.records("new.jsonl");

@@ -84,7 +84,8 @@ fn one_edit_anywhere_is_one_difference_of_its_kind() {
         let old: Vec<_> = (0..60)
             .map(|_| (random.random_range(20..24), random.random_range(0..3)))
             .collect();
-        let (mut new, at) = (old.clone(), random.random_range(0..60));
+        let mut new = old.clone();
+        let at = random.random_range(0..60);
         let kind = [Kind::Changed, Kind::Missing, Kind::Extra][round % 3];
         match kind {
             Kind::Changed => new[at].1 = 99,
@@ -161,7 +162,8 @@ fn users_seeds_interleaving_and_volatile_packets_do_not_count() {
 
 #[test]
 fn an_ignored_varbit_hides_its_own_ticks_and_nothing_else_in_its_varp() {
-    let (mut a, mut b) = (world(), world());
+    let mut a = world();
+    let mut b = world();
     a.varp(9, 0x10).varp(9, 0x11).varp(9, 0x21);
     b.varp(9, 0x50).varp(9, 0x50).varp(9, 0x60).varp(9, 0x61);
     for rule in [
@@ -187,10 +189,8 @@ fn an_ignored_varbit_hides_its_own_ticks_and_nothing_else_in_its_varp() {
 
 #[test]
 fn a_field_is_ignored_by_its_name_with_or_without_its_packet() {
-    let (a, b) = (
-        say(&mut world(), "one").clone(),
-        say(&mut world(), "two").clone(),
-    );
+    let a = say(&mut world(), "one").clone();
+    let b = say(&mut world(), "two").clone();
     assert!(
         diff(&a, &b, &[])
             .to_string()

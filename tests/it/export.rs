@@ -28,7 +28,8 @@ const SEED: [i32; 4] = [0x5eed_1234, 0x5eed_5678, 0x5eed_1abc, 0x5eed_0def];
 
 /// The value to plant in a field, by its marks. Small numbers steer the layout into its branches.
 fn planted(span: &Span, old: &Value, random: &mut StdRng) -> Option<Value> {
-    let (meaning, bits) = (span.marks.meaning, span.bits.len());
+    let meaning = span.marks.meaning;
+    let bits = span.bits.len();
     let spelling = SPELLINGS[random.random_range(0..4)];
     let hex = |text: &str| {
         json!(const_hex::encode(
@@ -101,7 +102,8 @@ fn filled(layout: &Layout, start: Value, random: &mut StdRng) -> Option<Value> {
 /// Every packet of a revision that can hold text or is marked, each with values planted in it.
 fn session(revision: &str, random: &mut StdRng) -> Talk {
     let protocol = Protocol::builtin(revision).unwrap();
-    let (request, response) = (&protocol.login.requests[&16], &protocol.login.responses[&2]);
+    let request = &protocol.login.requests[&16];
+    let response = &protocol.login.responses[&2];
     let start = json!({ "name_form": 1, "username": USER, "machine": { "version": 6 } });
     let mut fields = json!({
         "details": filled(&request.details, start, random).unwrap(),
@@ -207,7 +209,8 @@ fn all_bytes(path: &Path) -> Vec<u8> {
 
 #[test]
 fn no_planted_value_is_in_any_shape_of_export_in_any_revision() {
-    let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(5));
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = StdRng::seed_from_u64(5);
     for revision in Protocol::builtin_names() {
         let records = session(revision, &mut random).decode();
         let path = write_capture(&folder.path().join("capture.jsonl"), &records);
@@ -278,7 +281,8 @@ fn exported(
 
 #[test]
 fn an_export_is_stable_lists_what_was_typed_and_says_what_it_left_out() {
-    let (folder, mut talk) = (tempfile::tempdir().unwrap(), Talk::world("742"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut talk = Talk::world("742");
     talk.send(
         Side::Client,
         "COMMAND",
@@ -329,7 +333,8 @@ fn an_export_is_stable_lists_what_was_typed_and_says_what_it_left_out() {
 
 #[test]
 fn a_part_carries_the_state_before_it_and_only_the_varbits_that_it_holds() {
-    let (folder, mut talk) = (tempfile::tempdir().unwrap(), Talk::world("742"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut talk = Talk::world("742");
     talk.varp(1, 5)
         .varp(2, 6)
         .varp(1, 7)
@@ -388,7 +393,8 @@ fn packed_chat_is_cleaned_with_the_table_of_a_cache() {
         runetap::cache::Store::open(store.path()).unwrap(),
     ));
     let huffman = catalog.huffman().unwrap();
-    let (folder, mut talk) = (tempfile::tempdir().unwrap(), Talk::world("osrs-1"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut talk = Talk::world("osrs-1");
     talk.send(
         Side::Client,
         "MESSAGE_PUBLIC",
@@ -412,7 +418,8 @@ fn packed_chat_is_cleaned_with_the_table_of_a_cache() {
 
 #[test]
 fn the_other_shapes_are_what_their_readers_expect() {
-    let (folder, mut talk) = (tempfile::tempdir().unwrap(), Talk::world("742"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut talk = Talk::world("742");
     talk.varp(7, -3).send(
         Side::Server,
         "VARCSTR_SMALL",
@@ -487,7 +494,8 @@ fn assert_meet_schema(paths: &[PathBuf]) {
         published == export::schema(),
         "run `runetap schema > docs/capture.schema.json`"
     );
-    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    let mut schemas = boon::Schemas::new();
+    let mut compiler = boon::Compiler::new();
     compiler
         .add_resource("urn:runetap:capture", published)
         .unwrap();

@@ -27,7 +27,8 @@ fn only<'a>(records: &'a [Record], code: &str) -> &'a Finding {
 
 #[test]
 fn a_pasted_client_error_is_explained_and_its_packet_found() {
-    let (mut talk, folder) = (playing(true), tempfile::tempdir().unwrap());
+    let mut talk = playing(true);
+    let folder = tempfile::tempdir().unwrap();
     let offset = talk.offset(Server);
     talk.send_payload(Server, 6, &[1, 159, 255, 0])
         .varp(1, 2)
@@ -131,10 +132,8 @@ fn fixed_var_byte_and_var_short_are_told_apart_when_mixed_up() {
                 b"Clans\0\x81\x7f\xff\0",
                 Fault::Size(wrong),
             );
-            let (message, wanted) = (
-                blamed(&mut talk, Server, offset).message,
-                (words(wrong), words(right)),
-            );
+            let message = blamed(&mut talk, Server, offset).message;
+            let wanted = (words(wrong), words(right));
             assert!(
                 message.ends_with(&format!(
                     "sent with {}; the client reads it with {}",
@@ -495,16 +494,15 @@ fn values_that_the_cache_has_no_room_for_are_warned_of() {
 
 #[test]
 fn map_keys_that_are_zero_or_do_not_open_their_group_are_flagged() {
-    let (key, mut locs) = ([1, 2, 3, 4], container::pack(&[9; 200], Compression::Gzip));
+    let key = [1, 2, 3, 4];
+    let mut locs = container::pack(&[9; 200], Compression::Gzip);
     xtea::encipher(&mut locs[5..], key);
     let entry = GroupEntry {
         name_hash: Some(ReferenceTable::name_hash("l50_49")),
         ..GroupEntry::new(8, &locs, [0])
     };
-    let (table, group) = (
-        Js5::accepted().fetch_table(5, entry).0,
-        Js5::accepted().fetch(5, 8, &locs).0,
-    );
+    let table = Js5::accepted().fetch_table(5, entry).0;
+    let group = Js5::accepted().fetch(5, 8, &locs).0;
     let world = |key: [i32; 4]| {
         let map = json!({ "zone_x": 400, "zone_z": 400, "keys": [[5, 5, 5, 5], [6, 6, 6, 6], key, [7, 7, 7, 7]] });
         Talk::world("727").send(Server, "REGION", map).turns.clone()

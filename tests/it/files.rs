@@ -121,7 +121,8 @@ fn marks_that_two_viewers_set_are_both_kept() {
 
 #[test]
 fn a_filtered_export_is_no_larger_than_its_capture() {
-    let (folder, mut talk) = (Workspace::new(), Talk::world("742"));
+    let folder = Workspace::new();
+    let mut talk = Talk::world("742");
     (0..1000).for_each(|id| _ = talk.varp(id, 70_000));
     for value in 0..100 {
         talk.varp(7, 1000 + value)

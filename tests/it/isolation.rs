@@ -39,7 +39,8 @@ fn terminate(mut proxy: Child) -> Option<i32> {
 
 #[test]
 fn a_reset_arrives_as_a_reset() {
-    let (folder, upstream) = (Workspace::new(), upstream());
+    let folder = Workspace::new();
+    let upstream = upstream();
     let (mut proxy, address) = spawn(folder.command(""), &upstream);
     for swapped in [false, true] {
         let mut ends = connect(address, &upstream);
@@ -94,7 +95,8 @@ fn other_connections_are_recorded_while_a_search_is_still_to_run() {
 #[cfg(unix)]
 #[test]
 fn a_capture_that_is_deleted_or_claimed_while_it_is_written_is_whole_at_the_end() {
-    let (folder, upstream) = (Workspace::new(), upstream());
+    let folder = Workspace::new();
+    let upstream = upstream();
     folder.write("runetap.toml", format!("server-key = '{KEY}'"));
     let (proxy, address) = spawn(folder.command(""), &upstream);
     let turns = playing(true).turns;
@@ -123,7 +125,8 @@ fn a_capture_that_is_deleted_or_claimed_while_it_is_written_is_whole_at_the_end(
 #[cfg(unix)]
 #[test]
 fn sigterm_ends_a_proxy_whose_output_nobody_reads() {
-    let (folder, upstream) = (Workspace::new(), upstream());
+    let folder = Workspace::new();
+    let upstream = upstream();
     let (proxy, address) = spawn(folder.command(""), &upstream);
     // Each prints several lines, and together they are more than a pipe holds.
     let turns = vec![(Client, b"GET".to_vec()), (Server, b"no".to_vec())];
@@ -134,7 +137,8 @@ fn sigterm_ends_a_proxy_whose_output_nobody_reads() {
 #[cfg(unix)]
 #[test]
 fn the_relay_outlives_a_limit_on_the_size_of_files() {
-    let (folder, upstream) = (Workspace::new(), upstream());
+    let folder = Workspace::new();
+    let upstream = upstream();
     let mut limited = Command::new("sh");
     limited
         .args([

@@ -157,10 +157,8 @@ fn puts_the_login_key_first() {
 fn a_long_exponent_alone_is_settled_by_trial() {
     let whole = fixture_key("long-exponent.pem");
     let key = |text| load(fill(text)).unwrap().remove(0);
-    let (client, server) = (
-        key("modulus=<old.n>\nexponent=<old.e>"),
-        key("modulus=<old.n>\nexponent=<old.d>"),
-    );
+    let client = key("modulus=<old.n>\nexponent=<old.e>");
+    let server = key("modulus=<old.n>\nexponent=<old.d>");
     let cipher = client.encrypt(b"\x0ahello").unwrap();
     assert_eq!(cipher, whole.encrypt(b"\x0ahello").unwrap());
     assert_eq!(server.decrypt(&cipher).unwrap(), b"\x0ahello");
@@ -186,10 +184,8 @@ fn a_long_exponent_alone_is_settled_by_trial() {
 
 #[test]
 fn a_public_key_may_have_its_numbers_swapped() {
-    let (key, whole) = (
-        fixture_key("long-exponent-swapped.pem"),
-        fixture_key("long-exponent.pem"),
-    );
+    let key = fixture_key("long-exponent-swapped.pem");
+    let whole = fixture_key("long-exponent.pem");
     assert_eq!(
         (key.modulus(), key.public_exponent()),
         (whole.modulus(), whole.public_exponent())
@@ -198,11 +194,10 @@ fn a_public_key_may_have_its_numbers_swapped() {
 
 #[test]
 fn names_what_is_wrong_with_a_file() {
-    let (pem, der) = (
-        fixture_text("pkcs8.pem"),
-        fs::read(fixture("pkcs8.der")).unwrap(),
-    );
-    let (n, d) = (fill("<login.n>"), fill("<login.d>"));
+    let pem = fixture_text("pkcs8.pem");
+    let der = fs::read(fixture("pkcs8.der")).unwrap();
+    let n = fill("<login.n>");
+    let d = fill("<login.d>");
     let cases: [(Vec<u8>, &str); 12] = [
         ("\n".into(), "is empty"),
         (pem[..400].into(), "cut short"),
@@ -310,10 +305,8 @@ fn a_key_file_under_the_wrong_flag_is_not_echoed() {
         .into_iter()
         .flat_map(|file| ["--config", "--protocol", "--names"].map(|flag| (file, flag)))
     {
-        let (folder, key) = (
-            tempfile::tempdir().unwrap(),
-            root.join("tests/fixtures/keys").join(file),
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let key = root.join("tests/fixtures/keys").join(file);
         let text = std::fs::read_to_string(&key).unwrap();
         std::fs::write(
             folder.path().join("key.txt"),

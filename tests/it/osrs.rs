@@ -174,10 +174,8 @@ impl Client {
     }
 
     pub fn receive(&mut self, name: &str, payload: &[u8]) -> (Value, Result<(), Mismatch>) {
-        let (packet, mut json) = (
-            self.protocol.tables[Side::Server].named(name).unwrap(),
-            JsonFields::default(),
-        );
+        let packet = self.protocol.tables[Side::Server].named(name).unwrap();
+        let mut json = JsonFields::default();
         let result = match &packet.layout {
             None => self.info.decode(&self.protocol, packet, payload, &mut json),
             Some(layout) => {
@@ -217,10 +215,12 @@ pub fn follow(places: &mut BTreeMap<String, Vec<Value>>, events: &Value) {
 #[test]
 fn players_and_npcs_are_where_their_encoder_had_them_with_the_blocks_it_was_given() {
     for (revision, text) in TICKS {
-        let (mut client, mut players, mut worlds) =
-            (Client::new(revision), BTreeMap::new(), BTreeMap::new());
+        let mut client = Client::new(revision);
+        let mut players = BTreeMap::new();
+        let mut worlds = BTreeMap::new();
         for (number, tick) in ticks(text).enumerate() {
-            let (mut blocks, mut npcs) = (BTreeMap::new(), BTreeMap::new());
+            let mut blocks = BTreeMap::new();
+            let mut npcs = BTreeMap::new();
             for packet in items(&tick["packets"]) {
                 let (name, payload) = client.payload(packet);
                 let (fields, result) = client.receive(name, &payload);

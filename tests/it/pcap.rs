@@ -194,7 +194,8 @@ fn a_hole_holds_back_only_so_much() {
 #[test]
 fn ports_are_used_again_and_late_repeats_open_nothing() {
     let syn = |sequence| packet(CLIENT, "S", sequence, None, &[]);
-    let (hello, reset) = (data(CLIENT, 11, b"a"), packet(SERVER, "R", 0, None, &[]));
+    let hello = data(CLIENT, 11, b"a");
+    let reset = packet(SERVER, "R", 0, None, &[]);
     let packets = [
         syn(10),
         syn(10),
@@ -418,7 +419,8 @@ fn a_pcapng_may_have_any_text_in_its_options_and_any_resolution() {
             .concat(),
         ));
         for (second, frame) in (0..).zip(one_exchange()) {
-            let (time, length) = (second * per_second, frame.len() as u32);
+            let time = second * per_second;
+            let length = frame.len() as u32;
             file.extend(block(
                 6,
                 [

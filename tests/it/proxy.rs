@@ -38,15 +38,11 @@ impl Rig {
     }
 
     fn routed(settings: Settings, route: impl Fn(SocketAddr) -> Route) -> Self {
-        let (upstream, folder) = (
-            TcpListener::bind("127.0.0.1:0").unwrap(),
-            tempfile::tempdir().unwrap(),
-        );
+        let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
+        let folder = tempfile::tempdir().unwrap();
         let listeners = Route::listen(vec![route(upstream.local_addr().unwrap())]).unwrap();
-        let (address, capture) = (
-            listeners[0].route.listen,
-            folder.path().join("capture.jsonl"),
-        );
+        let address = listeners[0].route.listen;
+        let capture = folder.path().join("capture.jsonl");
         let writer = CaptureWriter::create(&capture, &Header::new("proxy", None), false).unwrap();
         Self {
             proxy: Proxy::start(listeners, settings, writer, false).unwrap().0,
@@ -129,7 +125,8 @@ fn a_login_under_the_proxys_key_arrives_under_the_servers() {
 
 #[test]
 fn account_creation_and_social_logins_are_swapped_too() {
-    let (rig, protocol) = (Rig::new(swapping()), Protocol::builtin("742").unwrap());
+    let rig = Rig::new(swapping());
+    let protocol = Protocol::builtin("742").unwrap();
     let world_header = json!({ "revision": 742, "reconnect": 0 });
     for (opcode, header, details) in [
         (28, json!({ "revision": 742 }), &[5; 40][..]),
@@ -156,7 +153,8 @@ fn account_creation_and_social_logins_are_swapped_too() {
 
 #[test]
 fn random_bytes_in_equal_bytes_out_and_a_half_close_is_passed_on() {
-    let (rig, mut rng) = (Rig::routed(swapping(), by_name), StdRng::seed_from_u64(26));
+    let rig = Rig::routed(swapping(), by_name);
+    let mut rng = StdRng::seed_from_u64(26);
     let logged_in = Talk::world("osrs-240").turns;
     for opening in [
         vec![],
@@ -300,10 +298,8 @@ fn the_master_index_is_signed_again_only_when_asked_and_a_shared_key_suggests_it
             &container::pack(&master, Compression::None),
             false,
         );
-        let (hello, request) = (
-            vec![15, 9, 0, 0, 2, 239, 0, 0, 0, 1, 0],
-            js5_framing::request(Family::Rs2, 255, 255, true),
-        );
+        let hello = vec![15, 9, 0, 0, 2, 239, 0, 0, 0, 1, 0];
+        let request = js5_framing::request(Family::Rs2, 255, 255, true);
         vec![
             (Client, hello),
             (Server, vec![0; 101]),
@@ -324,7 +320,9 @@ fn the_master_index_is_signed_again_only_when_asked_and_a_shared_key_suggests_it
 #[test]
 fn a_reset_a_stalled_login_and_a_peer_that_never_reads_harm_no_other_connection() {
     let rig = Rig::new(swapping());
-    let (mut stalled, mut deaf, reset) = (rig.connect(), rig.connect(), rig.connect());
+    let mut stalled = rig.connect();
+    let mut deaf = rig.connect();
+    let reset = rig.connect();
     stalled[Client].write_all(&[14, 16, 1]).unwrap();
     deaf[Server].set_nonblocking(true).unwrap();
     while deaf[Server].write(&[0; 1 << 16]).is_ok() {}
@@ -374,10 +372,8 @@ fn a_dead_upstream_is_named_with_the_next_step() {
 
 #[test]
 fn a_busy_port_prints_both_fixes_and_leaves_no_capture() {
-    let (folder, busy) = (
-        tempfile::tempdir().unwrap(),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let busy = TcpListener::bind("127.0.0.1:0").unwrap();
     let busy = busy.local_addr().unwrap().to_string();
     let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
     let run = runetap(folder.path())
@@ -422,10 +418,8 @@ pub fn spawn(
 
 #[test]
 fn a_config_file_holds_the_options_and_a_killed_proxy_leaves_a_capture_that_opens() {
-    let (folder, upstream) = (
-        tempfile::tempdir().unwrap(),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
     let inner = folder.path().join("src");
     std::fs::create_dir(&inner).unwrap();
     SERVER_KEY
@@ -437,10 +431,8 @@ fn a_config_file_holds_the_options_and_a_killed_proxy_leaves_a_capture_that_open
     )
     .unwrap();
     let (mut child, address) = spawn(runetap(&inner), &upstream);
-    let (turns, mut ends) = (
-        Talk::world("751").varp(1, 2).turns.clone(),
-        connect(address, &upstream),
-    );
+    let turns = Talk::world("751").varp(1, 2).turns.clone();
+    let mut ends = connect(address, &upstream);
     play(&mut ends, &turns, &turns);
 
     let captures = folder.path().join("captures");
@@ -475,10 +467,8 @@ fn the_demo_runs_in_an_empty_folder_and_its_quest_ends() {
             .success()
     );
     let capture = Capture::open(folder.path().join("demo.jsonl")).unwrap();
-    let (values, records) = (
-        capture.context_at(u64::MAX).unwrap().values(None),
-        capture.records().unwrap(),
-    );
+    let values = capture.context_at(u64::MAX).unwrap().values(None);
+    let records = capture.records().unwrap();
     assert_eq!(
         (
             values.varbits[&runetap::demo::QUEST_STAGE.id],
@@ -503,10 +493,8 @@ fn the_demo_runs_in_an_empty_folder_and_its_quest_ends() {
 #[cfg(unix)]
 #[test]
 fn clients_wait_their_turn_when_file_descriptors_run_out() {
-    let (folder, upstream) = (
-        tempfile::tempdir().unwrap(),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut limited = std::process::Command::new("sh");
     limited
         .args([

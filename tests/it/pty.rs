@@ -29,18 +29,17 @@ impl Pty {
         command.args(args);
         command.cwd(folder);
         command.env("RUNETAP_NOTEBOOK", folder.join("variables.json"));
-        let (child, (sender, output)) =
-            (pair.slave.spawn_command(command).unwrap(), mpsc::channel());
-        let (mut reader, mut buffer) = (pair.master.try_clone_reader().unwrap(), vec![0; 1 << 16]);
+        let child = pair.slave.spawn_command(command).unwrap();
+        let (sender, output) = mpsc::channel();
+        let mut reader = pair.master.try_clone_reader().unwrap();
+        let mut buffer = vec![0; 1 << 16];
         std::thread::spawn(move || {
             while let Ok(count @ 1..) = reader.read(&mut buffer) {
                 let _ = sender.send(buffer[..count].to_vec());
             }
         });
-        let (terminal, keyboard) = (
-            vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0),
-            pair.master.take_writer().unwrap(),
-        );
+        let terminal = vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0);
+        let keyboard = pair.master.take_writer().unwrap();
         Self {
             child,
             terminal,

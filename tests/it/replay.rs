@@ -90,10 +90,8 @@ fn each_fault_is_reported_for_what_it_is() {
 
 #[test]
 fn a_filtered_fixture_checks_the_answers_that_it_holds() {
-    let (folder, filter) = (
-        tempfile::tempdir().unwrap(),
-        Some("client or varp == 29".into()),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let filter = Some("client or varp == 29".into());
     let path = folder.path().join("quest.jsonl");
     runetap::export(
         &Capture::open(fixture()).unwrap(),
@@ -110,10 +108,8 @@ fn a_filtered_fixture_checks_the_answers_that_it_holds() {
 
 #[test]
 fn a_folder_is_replayed_into_junit_and_updated() {
-    let (folder, changed) = (
-        tempfile::tempdir().unwrap(),
-        server(600, Some(Fault::ChangedValue)),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let changed = server(600, Some(Fault::ChangedValue));
     let key = SERVER_KEY
         .save_pair(&folder.path().join("keys"), false)
         .unwrap();

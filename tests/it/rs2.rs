@@ -173,7 +173,8 @@ fn every_revision_guards_its_secrets_and_private_chat() {
         ("742", [24, 14, 131, 95, 136]),
         ("718", [1, 19, 91, 82, 105]),
     ];
-    let (secret, personal) = (Some(Privacy::Secret), Some(Privacy::Personal));
+    let secret = Some(Privacy::Secret);
+    let personal = Some(Privacy::Personal);
     for (revision, opcodes) in guarded {
         let protocol = Protocol::builtin(revision).unwrap();
         let sides = [
@@ -212,10 +213,8 @@ fn assert_holds(fields: &Value, given: &Value) {
 #[test]
 fn packets_hold_what_a_727_server_was_given() {
     for packet in ticks(include_str!("../fixtures/rs2/packets-727.jsonl")) {
-        let (opcode, payload) = (
-            packet["opcode"].as_u64().unwrap() as u16,
-            packet["payload"].as_str().unwrap(),
-        );
+        let opcode = packet["opcode"].as_u64().unwrap() as u16;
+        let payload = packet["payload"].as_str().unwrap();
         assert_holds(
             &fields("727", Side::Server, opcode, payload),
             &packet["given"],
@@ -289,9 +288,11 @@ const WALKS: [u16; 2] = [176, 60];
 #[ignore = "needs the recordings and caches in ../shared"]
 fn real_play_uses_up_its_info_and_ends_walks_where_the_client_clicked() {
     for (case, player) in [("osrs-1-play", "Alice A"), ("osrs-1-no-crypto", "Dave P")] {
-        let (mut client, mut visited, mut clicked) =
-            (Client::new("osrs-1"), Vec::new(), Vec::new());
-        let (protocol, mut names) = (client.protocol.clone(), Vec::new());
+        let mut client = Client::new("osrs-1");
+        let mut visited = Vec::new();
+        let mut clicked = Vec::new();
+        let protocol = client.protocol.clone();
+        let mut names = Vec::new();
         for connection in recorded(case) {
             for (opcode, payload, _) in packets(&connection, Side::Server) {
                 let name = protocol

@@ -218,11 +218,9 @@ fn variables_that_change_every_tick_are_muted_and_the_quest_varbit_ranks_first()
 fn sparse_and_overlapping_varbits_and_bits_that_none_covers_are_all_found() {
     let mut story = Story::begin();
     story.define();
-    let (start, covered, uncovered) = (
-        story.seq,
-        story.set(QUEST, 0x10),
-        story.set(QUEST, 0x1_0010),
-    );
+    let start = story.seq;
+    let covered = story.set(QUEST, 0x10);
+    let uncovered = story.set(QUEST, 0x1_0010);
     assert_eq!(
         ids(&between(&story, start, covered)["candidates"]),
         ["varbit 3550", "varbit 20410"]
@@ -241,7 +239,8 @@ fn sparse_and_overlapping_varbits_and_bits_that_none_covers_are_all_found() {
 #[test]
 fn definitions_that_come_late_apply_to_earlier_changes() {
     let mut story = Story::begin();
-    let (start, end) = (story.seq, story.set(QUEST, 1));
+    let start = story.seq;
+    let end = story.set(QUEST, 1);
     story.define();
     assert_eq!(
         ids(&between(&story, start, end)["candidates"]),
@@ -286,7 +285,9 @@ fn another_round_narrows_the_list_and_so_does_doing_nothing() {
             .for_each(|&varp| _ = story.set(varp, start as i64));
         [start.to_string(), story.seq.to_string()]
     };
-    let ([a, b], [c, d], [e, f]) = (round(&[1, 2, 3]), round(&[2, 3, 4]), round(&[2]));
+    let [a, b] = round(&[1, 2, 3]);
+    let [c, d] = round(&[2, 3, 4]);
+    let [e, f] = round(&[2]);
     let rounds = ["--between", &a, &b, "--between", &c, &d, "--idle", &e, &f];
     assert_eq!(
         ids(&story.vars(&rounds[..6])["candidates"]),
@@ -334,7 +335,8 @@ fn in_the_demo_the_quest_varbit_ranks_first_among_the_clocks() {
 
 #[test]
 fn the_history_gives_the_values_that_replaying_the_capture_gives_at_every_record() {
-    let (mut story, mut random) = (Story::begin(), StdRng::seed_from_u64(4));
+    let mut story = Story::begin();
+    let mut random = StdRng::seed_from_u64(4);
     for step in 0..120 {
         match random.random_range(0..30) {
             _ if step == 40 => story.define(),
@@ -347,10 +349,8 @@ fn the_history_gives_the_values_that_replaying_the_capture_gives_at_every_record
             _ => _ = story.set([QUEST, 1042, 5][step % 3], random.random::<i32>().into()),
         }
     }
-    let (capture, digest) = (
-        Capture::open(&story.path).unwrap(),
-        Digest::read(&story.path, Glossary::default()).unwrap(),
-    );
+    let capture = Capture::open(&story.path).unwrap();
+    let digest = Digest::read(&story.path, Glossary::default()).unwrap();
     let vars = [
         "varp 29",
         "varp 5",
@@ -361,14 +361,10 @@ fn the_history_gives_the_values_that_replaying_the_capture_gives_at_every_record
     ]
     .map(|var| Var::parse(var).unwrap());
     for seq in 1..=story.seq {
-        let (context, end) = (
-            capture.context_at(seq).unwrap(),
-            digest.index.rows_through(seq),
-        );
-        let (wanted, got) = (
-            vars.map(|var| context.value(var.kind, var.id)),
-            vars.map(|var| digest.value(None, var, end).number()),
-        );
+        let context = capture.context_at(seq).unwrap();
+        let end = digest.index.rows_through(seq);
+        let wanted = vars.map(|var| context.value(var.kind, var.id));
+        let got = vars.map(|var| digest.value(None, var, end).number());
         assert_eq!(got, wanted, "at {seq}");
     }
 }

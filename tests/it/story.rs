@@ -59,10 +59,8 @@ impl Story {
     pub fn empty() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("story.jsonl");
-        let (mut file, protocol) = (
-            File::create(&path).unwrap(),
-            Protocol::parse("story", REVISION).unwrap(),
-        );
+        let mut file = File::create(&path).unwrap();
+        let protocol = Protocol::parse("story", REVISION).unwrap();
         writeln!(file, r#"{{"type":"capture","format":1}}"#).unwrap();
         let (varbits, variables) = Default::default();
         Self {
@@ -204,10 +202,8 @@ impl Story {
 
     fn packet_record(&mut self, from: Side, name: &str, fields: Value) -> Value {
         let known = self.protocol.tables[from].named(name).unwrap();
-        let (payload, offset) = (
-            known.layout.as_ref().unwrap().encode(&fields).unwrap(),
-            self.offset,
-        );
+        let payload = known.layout.as_ref().unwrap().encode(&fields).unwrap();
+        let offset = self.offset;
         self.offset += 1 + payload.len() as u64;
         json!({ "type": "packet", "from": from, "offset": offset, "opcode": known.opcode, "name": name,
                 "length": payload.len(), "payload": const_hex::encode(payload), "fields": fields })
@@ -226,14 +222,12 @@ impl Story {
         } else {
             "VARP_LONG"
         };
-        let (mut packet, mut altered) = (
-            self.packet_record(
-                Side::Server,
-                name,
-                json!({ "id": varp, "value": exact(value) }),
-            ),
-            vec![],
+        let mut packet = self.packet_record(
+            Side::Server,
+            name,
+            json!({ "id": varp, "value": exact(value) }),
         );
+        let mut altered = vec![];
         self.variables
             .set(&self.varbits, VarKind::Varp, varp, value, &mut altered);
         packet["changes"] = altered

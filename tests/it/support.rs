@@ -37,11 +37,9 @@ pub struct LogIn {
 
 impl Default for LogIn {
     fn default() -> Self {
-        let (username, password, key) = (
-            "alice b".into(),
-            "hunter-2-pw".into(),
-            Some(SERVER_KEY.clone()),
-        );
+        let username = "alice b".into();
+        let password = "hunter-2-pw".into();
+        let key = Some(SERVER_KEY.clone());
         Self {
             opcode: 16,
             username,
@@ -160,7 +158,8 @@ impl Talk {
 
     /// The payload need not suit the packet's size.
     pub fn send_payload(&mut self, from: Side, opcode: u16, payload: &[u8]) -> &mut Self {
-        let (table, mut bytes) = (&self.protocol.tables[from], Vec::new());
+        let table = &self.protocol.tables[from];
+        let mut bytes = Vec::new();
         self.writers[from].write(table, table.get(opcode).unwrap(), payload, &mut bytes);
         self.send_bytes(from, &bytes)
     }
@@ -212,7 +211,8 @@ pub fn lines_every<'a>(
     settings: Settings,
     connections: impl IntoIterator<Item = &'a Turns>,
 ) -> Vec<u8> {
-    let (mut decoder, mut time_us) = (Decoder::new(Arc::new(settings)), 0);
+    let mut decoder = Decoder::new(Arc::new(settings));
+    let mut time_us = 0;
     for turns in connections {
         let conn = decoder.open(
             time_us,
@@ -272,7 +272,8 @@ pub fn write_pcap<'a>(path: &Path, connections: impl IntoIterator<Item = &'a Tur
     .unwrap();
     let mut micros = 0u64;
     for (turns, port) in connections.into_iter().zip(1024..) {
-        let (ports, mut sequence) = (BySide([port, 43594]), BySide([0u32; 2]));
+        let ports = BySide([port, 43594]);
+        let mut sequence = BySide([0u32; 2]);
         let data = turns.iter().flat_map(|(from, bytes)| {
             bytes
                 .chunks(1400)

@@ -381,7 +381,9 @@ fn a_record_is_copied_as_text_json_or_hex() {
 
 #[test]
 fn exporting_and_decoding_again_are_handed_over_and_their_outcome_is_shown() {
-    let (story, other, (sender, asked)) = (Story::whole(), Story::begin(), mpsc::channel());
+    let story = Story::whole();
+    let other = Story::begin();
+    let (sender, asked) = mpsc::channel();
     let path = other.path.clone();
     let options = Options {
         redecode: Some(Box::new(move |_| Ok(path.clone()))),
@@ -425,14 +427,12 @@ fn no_keys_clicks_or_sizes_cause_a_panic_or_let_wire_text_steer_the_terminal() {
         .chars()
         .collect();
     for seed in 0..4 {
-        let (mut story, mut random) = (
-            if seed == 0 {
-                Story::empty()
-            } else {
-                Story::whole()
-            },
-            StdRng::seed_from_u64(seed),
-        );
+        let mut story = if seed == 0 {
+            Story::empty()
+        } else {
+            Story::whole()
+        };
+        let mut random = StdRng::seed_from_u64(seed);
         let mut user = User::viewing(&story, SMALL);
         for _ in 0..150 {
             match random.random_range(0..30) {

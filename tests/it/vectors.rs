@@ -118,10 +118,8 @@ fn every_compression_unpacks_with_and_without_a_key() {
     let read = |name: &str| fs::read(folder.join(format!("{name}.dat"))).unwrap();
     for name in ["none", "bzip2", "gzip", "lzma"] {
         assert_eq!(container::unpack(&read(name), None).unwrap(), b"OpenRS2");
-        let (enciphered, times) = (
-            read(&format!("{name}-encrypted")),
-            if name == "none" { 3 } else { 1 },
-        );
+        let enciphered = read(&format!("{name}-encrypted"));
+        let times = if name == "none" { 3 } else { 1 };
         assert_eq!(
             container::unpack(&enciphered, Some(KEY)).unwrap(),
             b"OpenRS2".repeat(times)
@@ -150,7 +148,8 @@ fn every_compression_unpacks_with_and_without_a_key() {
 fn reference_tables_of_every_format_and_flag() {
     let folder = shared("vectors/openrs2/index");
     let entry = |id, crc, version: u32, files: &[u32]| {
-        let (version, files) = (version as i32, files.to_vec());
+        let version = version as i32;
+        let files = files.to_vec();
         GroupEntry {
             id,
             name_hash: None,

@@ -54,7 +54,8 @@ fn diff(a: &Talk, b: &Talk) -> (i32, String) {
 
 #[test]
 fn a_warning_that_the_fixture_lacks_is_a_difference_even_in_a_volatile_packet() {
-    let (sound, cut_short) = (own_player(&[&[0x20, 1, 2]]), own_player(&[&[0x20, 1]]));
+    let sound = own_player(&[&[0x20, 1, 2]]);
+    let cut_short = own_player(&[&[0x20, 1]]);
     let (status, said) = diff(&sound, &cut_short);
     assert!(status == 1 && said.contains("layout-mismatch"), "{said}");
     assert_eq!(diff(&cut_short, &cut_short).0, 0);

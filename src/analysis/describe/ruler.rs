@@ -46,10 +46,8 @@ impl Ruler {
     }
 
     fn new(varp: u32, old: i64, new: i64, glossary: &Glossary) -> Self {
-        let (changed, covered) = (
-            changed_bits(old, new),
-            covered_bits(&glossary.varbits, varp),
-        );
+        let changed = changed_bits(old, new);
+        let covered = covered_bits(&glossary.varbits, varp);
         let is_wide = i32::try_from(new).is_err() || (changed | covered) >> 32 != 0;
         let bytes = || {
             (0..if is_wide { 8u8 } else { 4 })
@@ -100,14 +98,12 @@ impl Ruler {
         let mut varbits = glossary.varbits.of_varp(varp).to_vec();
         varbits.sort_by_key(|varbit| (varbit.lsb, varbit.msb));
         let varbits = varbits.iter().map(|varbit| {
-            let (var, old, new) = (
-                Var {
-                    kind: VarKind::Varbit,
-                    id: varbit.id,
-                },
-                extract(varbit, old),
-                extract(varbit, new),
-            );
+            let var = Var {
+                kind: VarKind::Varbit,
+                id: varbit.id,
+            };
+            let old = extract(varbit, old);
+            let new = extract(varbit, new);
             let value = if old == new {
                 format!(" = {new}")
             } else {

@@ -134,7 +134,8 @@ fn restated(record: &Record, packet: &Packet, glossary: &Glossary) -> Option<Str
 fn inline(nodes: &[Node], named: bool, out: &mut String) {
     let depth = nodes.first().map_or(0, |node| node.depth);
     for (at, family) in nodes.chunk_by(|_, next| next.depth > depth).enumerate() {
-        let (node, below) = (&family[0], &family[1..]);
+        let node = &family[0];
+        let below = &family[1..];
         out.push_str(if at == 0 {
             ""
         } else if named {

@@ -92,7 +92,9 @@ pub fn bits_of(var: Var, glossary: &Glossary) -> Option<String> {
         .varbits
         .get(var.id)
         .filter(|_| var.kind == VarKind::Varbit)?;
-    let (varp, lsb, msb) = (varbit.varp, varbit.lsb, varbit.msb);
+    let varp = varbit.varp;
+    let lsb = varbit.lsb;
+    let msb = varbit.msb;
     Some(if lsb == msb {
         format!("varp {varp} bit {lsb}")
     } else {

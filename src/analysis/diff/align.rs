@@ -40,7 +40,8 @@ pub fn differing(
     let unequal = runs(a, b, |entry| entry.content, Instant::now() + PATIENCE);
     let deadline = Instant::now() + PATIENCE;
     for (_, ours, theirs) in unequal.into_iter().filter(|(is_equal, ..)| !is_equal) {
-        let (a, b) = (&a[ours], &b[theirs]);
+        let a = &a[ours];
+        let b = &b[theirs];
         for (is_equal, ours, theirs) in runs(a, b, |entry| entry.kind, deadline) {
             if !is_equal {
                 pairs.extend(a[ours].iter().map(|&entry| (Some(entry), None)));

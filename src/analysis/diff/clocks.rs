@@ -84,7 +84,8 @@ impl Track {
 
 impl Clocks {
     pub fn note(&mut self, packet: &Glance, def: Option<&PacketDef>, varbits: &Varbits) {
-        let (conn, now) = (packet.conn.unwrap_or(0), packet.time_us);
+        let conn = packet.conn.unwrap_or(0);
+        let now = packet.time_us;
         let connection = self.connections.entry(conn).or_insert(Connection {
             first_us: now,
             ..Connection::default()

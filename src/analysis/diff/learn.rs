@@ -33,7 +33,8 @@ pub fn for_variables(details: &[Detail], rules: &Rules) -> Vec<String> {
     let varp_of = |detail: &Detail| rules.place(detail.var?).map(|(varp, _)| varp);
     let mut learned = Vec::new();
     for family in details.chunk_by(|a, b| varp_of(a).is_some() && varp_of(a) == varp_of(b)) {
-        let (first, varbits) = (&family[0], &family[1..]);
+        let first = &family[0];
+        let varbits = &family[1..];
         let covered = varbits
             .iter()
             .filter_map(|detail| rules.place(detail.var?))
@@ -172,7 +173,8 @@ fn shared(a: &Item, b: &Item) -> Vec<String> {
 
 /// Up to the first digit or stand-in, since those are likely to vary.
 fn common_start(a: &Value, b: &Value) -> Option<String> {
-    let (a, b) = (a.as_str()?, b.as_str()?);
+    let a = a.as_str()?;
+    let b = b.as_str()?;
     let fixed = &a[..find_pseudonym(a.as_bytes()).unwrap_or(a.len())];
     let is_plain = |c: char| !c.is_ascii_digit() && !c.is_control() && c != '"' && c != '*';
     let start: String = fixed

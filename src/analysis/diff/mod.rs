@@ -195,10 +195,8 @@ pub(crate) fn compare(
     (diff.a, diff.b) = (ours.tally, theirs.tally);
     for (capture, sequence) in captures.iter().zip([&ours, &theirs]) {
         if let Some(first) = sequence.edits.keys().min() {
-            let (path, packets) = (
-                capture.path().display(),
-                count(sequence.edits.len(), "packet"),
-            );
+            let path = capture.path().display();
+            let packets = count(sequence.edits.len(), "packet");
             diff.notes.push(format!(
                 "{path}: in {packets}, from seq {first}, the fields are not the payload's. The fields count"
             ));
@@ -327,7 +325,9 @@ impl Comparison<'_> {
     }
 
     fn streams(&mut self, from: Side, a: &[Entry], b: &[Entry]) -> Result<()> {
-        let (ours, theirs, rules) = (self.a, self.b, self.rules);
+        let ours = self.a;
+        let theirs = self.b;
+        let rules = self.rules;
         let same = |a: &_, b: &_| {
             Ok(details::of_items(&ours.item(a)?, &theirs.item(b)?, rules).is_empty())
         };
@@ -339,10 +339,8 @@ impl Comparison<'_> {
                 self.diff.count += 1;
                 continue;
             }
-            let (a, b) = (
-                a.map(|it| ours.item(&it)).transpose()?,
-                b.map(|it| theirs.item(&it)).transpose()?,
-            );
+            let a = a.map(|it| ours.item(&it)).transpose()?;
+            let b = b.map(|it| theirs.item(&it)).transpose()?;
             let (difference, learned) = match (&a, &b) {
                 (Some(a), Some(b)) => {
                     let details = details::of_items(a, b, rules);

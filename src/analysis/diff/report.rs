@@ -182,21 +182,18 @@ impl Diff {
 
 /// Long texts are cut around the first place where they differ.
 fn shown(value: &Value, other: &Value) -> String {
-    let (text, other) = (
-        if value.is_null() {
-            "none".into()
-        } else {
-            value.to_string()
-        },
-        other.to_string(),
-    );
-    let (length, same) = (
-        text.chars().count(),
-        text.chars()
-            .zip(other.chars())
-            .take_while(|(a, b)| a == b)
-            .count(),
-    );
+    let text = if value.is_null() {
+        "none".into()
+    } else {
+        value.to_string()
+    };
+    let other = other.to_string();
+    let length = text.chars().count();
+    let same = text
+        .chars()
+        .zip(other.chars())
+        .take_while(|(a, b)| a == b)
+        .count();
     let start = if same < MAX_VALUE_CHARS * 3 / 4 {
         0
     } else {
@@ -240,10 +237,8 @@ impl fmt::Display for Difference {
             (Some(seq), None) | (None, Some(seq)) => format!(" (seq {seq})"),
             (None, None) => String::new(),
         };
-        let (kind, colon) = (
-            format!("{:?}", self.kind).to_lowercase(),
-            if self.summary.is_empty() { "" } else { ": " },
-        );
+        let kind = format!("{:?}", self.kind).to_lowercase();
+        let colon = if self.summary.is_empty() { "" } else { ": " };
         let is_packet = self.seq_a.or(self.seq_b).is_some() && self.kind != Kind::Finding;
         let from = if is_packet {
             format!("{} ", self.from)

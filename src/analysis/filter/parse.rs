@@ -36,7 +36,8 @@ fn error(text: &str, span: Range<usize>, message: impl Into<String>) -> FilterEr
 
 /// The last is [`Token::End`].
 pub(super) fn tokens(text: &str) -> Result<Vec<(Token, Range<usize>)>, FilterError> {
-    let (mut all, mut rest) = (Vec::new(), text.trim_start());
+    let mut all = Vec::new();
+    let mut rest = text.trim_start();
     while let Some(first) = rest.chars().next() {
         let start = text.len() - rest.len();
         let (token, length) = if let Some(symbol) =
@@ -205,10 +206,8 @@ impl Parser<'_> {
         } else {
             return Err(self.error("expected one of == != < <= > >= in contains here"));
         };
-        let (present, test) = (
-            Expr::Test(key.clone(), Test::Present),
-            Expr::Test(key, test),
-        );
+        let present = Expr::Test(key.clone(), Test::Present);
+        let test = Expr::Test(key, test);
         Ok(if negated {
             Expr::All(vec![present, Expr::Not(Box::new(test))])
         } else {

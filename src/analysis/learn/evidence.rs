@@ -108,7 +108,8 @@ fn enclosed(
     let mut found = Vec::new();
     let mut start = 0;
     for run in packets.chunk_by(|a, b| a.opcode == b.opcode) {
-        let (before, after) = (&packets[..start], &packets[start + run.len()..]);
+        let before = &packets[..start];
+        let after = &packets[start + run.len()..];
         start += run.len();
         let starts_surely = before.last().is_none_or(&is_witness);
         let ends_surely = after

@@ -127,7 +127,8 @@ pub fn learn(captures: &[Capture], given: Option<Arc<Protocol>>) -> Result<Learn
 
 /// The revision of each connection that has a login.
 fn revisions_in(capture: &Capture) -> Result<BTreeMap<ConnId, Arc<Protocol>>> {
-    let (mut context, mut logins) = (Context::default(), Vec::new());
+    let mut context = Context::default();
+    let mut logins = Vec::new();
     capture.skim(&["protocol", "login"], |record| {
         if context.apply(record).is_ok() {
             logins.extend(record.conn);
@@ -220,10 +221,8 @@ impl Pass {
             .filter(|_| !record.redacted)
             .unwrap_or_default();
         let start = [0..2, 2..4].map(|digits| u8::from_str_radix(payload.get(digits)?, 16).ok());
-        let (offset, length) = (
-            record.offset.unwrap_or(0),
-            record.length.unwrap_or(0) as usize,
-        );
+        let offset = record.offset.unwrap_or(0);
+        let length = record.length.unwrap_or(0) as usize;
         let packet = Framed {
             offset,
             opcode,

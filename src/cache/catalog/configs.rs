@@ -25,7 +25,8 @@ impl Configs {
     }
 
     fn read_as(kind: Config, layout: Layout, files: &[(u32, Vec<u8>)]) -> Self {
-        let (mut configs, mut copies) = (Self::default(), Vec::new());
+        let mut configs = Self::default();
+        let mut copies = Vec::new();
         for &(id, ref data) in files {
             let mut file = File {
                 kind,
@@ -100,7 +101,8 @@ impl File<'_> {
                 }
                 Part::Original => self.original = Some(reader.u16()?.into()),
                 Part::Multi { default, wide } => {
-                    let (varbit, varp) = (optional_id(reader, false)?, optional_id(reader, false)?);
+                    let varbit = optional_id(reader, false)?;
+                    let varp = optional_id(reader, false)?;
                     let default = if default {
                         optional_id(reader, wide)?
                     } else {

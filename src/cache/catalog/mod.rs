@@ -144,15 +144,14 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn new(store: Store) -> Self {
-        let (old_school, internal_names, configs, multis, huffman, problems) = Default::default();
         Self {
             store,
-            old_school,
-            internal_names,
-            configs,
-            multis,
-            huffman,
-            problems,
+            old_school: Default::default(),
+            internal_names: Default::default(),
+            configs: Default::default(),
+            multis: Default::default(),
+            huffman: Default::default(),
+            problems: Default::default(),
         }
     }
 
@@ -287,7 +286,8 @@ impl Catalog {
             };
             let configs = Configs::read(kind, opcodes::layouts(kind, self.is_old_school()), &files);
             if configs.misread > 0 {
-                let (misread, all) = (configs.misread, files.len());
+                let misread = configs.misread;
+                let all = files.len();
                 self.report(format!(
                     "{misread} of {all} {kind} configs have an unknown layout and were read in part"
                 ));

@@ -29,9 +29,11 @@ pub fn read(store: &impl Sectors, archive: u8, group: u32) -> Result<Option<Vec<
     let (Ok(length), Ok(mut next @ 1..)) = (entry.u24(), entry.u24()) else {
         return Ok(None);
     };
-    let (mut data, mut position) = (Vec::new(), 0);
+    let mut data = Vec::new();
+    let mut position = 0;
     while data.len() < length as usize {
-        let (number, sector) = (next, store.sector(next)?);
+        let number = next;
+        let sector = store.sector(next)?;
         let mut reader = Reader::new(&sector);
         let cut_short =
             || format!("{DATA_FILE} is cut short at sector {number}; copy the cache again");

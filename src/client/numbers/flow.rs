@@ -258,7 +258,8 @@ impl<'f, 'a> Frame<'f, 'a> {
     }
 
     fn call(&mut self, call: &MemberRef, receiver: Receiver) {
-        let (name, descriptor) = (&*call.name_and_type.name, &*call.name_and_type.descriptor);
+        let name = &*call.name_and_type.name;
+        let descriptor = &*call.name_and_type.descriptor;
         let (parameters, result_type) = types_of(descriptor);
         let arguments = self.arguments(parameters.len());
         let receiver = if receiver == Receiver::OnStack {

@@ -319,7 +319,8 @@ impl<'a> Patcher<'a> {
             let advice = "the client has one modulus; if it checks JS5 with it too, run the proxy with --resign-js5";
             self.report.warnings.push(advice.into());
         }
-        let (server_bits, proxy_bits) = (self.report.server_key.bits(), proxy.bits());
+        let server_bits = self.report.server_key.bits();
+        let proxy_bits = proxy.bits();
         if proxy_bits > server_bits.next_multiple_of(8) && proxy_bits > crypto::OLD_CLIENT_BITS {
             self.report.warnings.push(format!(
                 "the proxy's key has {proxy_bits} bits and the server's {server_bits}; an old client has room for {0} \
@@ -335,7 +336,8 @@ impl<'a> Patcher<'a> {
             .iter()
             .map(|(&at, pool)| (&*self.classes[at].file, pool))
             .collect();
-        let (mut original, mut copy) = (jar::open(path)?, ZipWriter::new(Cursor::new(Vec::new())));
+        let mut original = jar::open(path)?;
+        let mut copy = ZipWriter::new(Cursor::new(Vec::new()));
         for index in 0..original.len() {
             let name = jar::entry_name(&original, index)?;
             if is_signature(&name) {

@@ -66,11 +66,14 @@ impl<'a> Odds<'a> {
                 .saturating_sub(HISTOGRAM_BYTES as u64 / 2)
                 .max(scene.first),
         );
-        let (near, mut counts) = (&near[..near.len().min(HISTOGRAM_BYTES)], [0u16; 256]);
+        let near = &near[..near.len().min(HISTOGRAM_BYTES)];
+        let mut counts = [0u16; 256];
         near.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
         let byte_shares = counts
             .map(|count| (f32::from(count.saturating_sub(1)) + 0.5) / (near.len() as f32 + 128.0));
-        let (mut packets, mut used, mut rare) = (0.0, 0.0, 0.0);
+        let mut packets = 0.0;
+        let mut used = 0.0;
+        let mut rare = 0.0;
         for (_, count) in scene.history.counts() {
             (packets, used, rare) = (
                 packets + count as f32,
@@ -86,20 +89,20 @@ impl<'a> Odds<'a> {
             .filter(|&(opcode, _)| scene.table.get(opcode).is_none())
             .count();
         let strangeness = ((strangers as f32 + 0.25) / (packets + 2.0)).clamp(1.0 / 512.0, 0.5);
-        let (window, slots) = Default::default();
         let mut odds = Self {
             scene,
             isaac,
             byte_shares,
-            window,
+            window: Default::default(),
             packets,
             novelty,
             unused,
             strangeness,
             misfits: 0.0,
-            slots,
+            slots: Default::default(),
         };
-        let (mut tried, mut misfits) = (2.0, 0.3);
+        let mut tried = 2.0;
+        let mut misfits = 0.3;
         for (age, packet) in scene.history.window().iter().rev().enumerate() {
             odds.window.entry(packet.opcode).or_default().push(*packet);
             let def = scene.table.get(packet.opcode).filter(|_| age > 2);
@@ -171,7 +174,8 @@ impl<'a> Odds<'a> {
 
     /// Weighs what follows the opcode, which weighed `opcode_bits` and is the first of `recent`. Gives the sum.
     pub fn packet(&mut self, cut: &Cut, at: Cursor, opcode_bits: f32, recent: &Recent) -> f32 {
-        let (bytes, def) = (self.scene.from(at.offset), self.scene.table.get(cut.opcode));
+        let bytes = self.scene.from(at.offset);
+        let def = self.scene.table.get(cut.opcode);
         let (header, rest) = bytes.split_at(cut.header_length());
         let others = self
             .same_opcode(cut.opcode)
@@ -215,14 +219,17 @@ impl<'a> Odds<'a> {
 
     /// How much a payload's first bytes are like those of others.
     fn likeness<'b>(&self, payload: &[u8], others: impl Iterator<Item = &'b Seen>) -> f32 {
-        let (mut samples, mut ratio) = ([&[][..]; SAMPLES], 1.0);
+        let mut samples = [&[][..]; SAMPLES];
+        let mut ratio = 1.0;
         samples
             .iter_mut()
             .zip(others)
             .for_each(|(sample, packet)| *sample = self.scene.payload(packet));
         for (index, &byte) in payload.iter().enumerate() {
             let column = samples.map(|sample| sample.get(index).copied());
-            let (mut count, mut distinct, mut equal) = (0.0, 0.0, 0.0);
+            let mut count = 0.0;
+            let mut distinct = 0.0;
+            let mut equal = 0.0;
             for (nth, value) in column
                 .iter()
                 .enumerate()

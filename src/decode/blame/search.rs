@@ -140,11 +140,10 @@ impl Scene<'_> {
             recent: Recent::default(),
             sizes: [(u16::MAX, Fault::None); 4],
         };
-        let (odds, frontier) = (
-            Odds::new(self, keys.is_on()),
-            BTreeMap::from([(at.offset, vec![start])]),
-        );
-        let (ended, plain) = (FxHashMap::default(), (0.0, true));
+        let odds = Odds::new(self, keys.is_on());
+        let frontier = BTreeMap::from([(at.offset, vec![start])]);
+        let ended = FxHashMap::default();
+        let plain = (0.0, true);
         Search {
             scene: self,
             effort,
@@ -249,7 +248,8 @@ impl Search<'_> {
     }
 
     fn extend(&mut self, path: Path) {
-        let (scene, bytes) = (self.scene, self.scene.from(path.at.offset));
+        let scene = self.scene;
+        let bytes = self.scene.from(path.at.offset);
         if path.first.is_none() {
             (self.plain.0, self.plain_peak) = (path.bits, path.bits.max(self.plain_peak - 1.0));
         }
@@ -264,7 +264,8 @@ impl Search<'_> {
                 }),
             );
         };
-        let (def, habit) = (scene.table.get(opcode.0), scene.history.habits.of(opcode.0));
+        let def = scene.table.get(opcode.0);
+        let habit = scene.history.habits.of(opcode.0);
         let assumed = path
             .sizes
             .iter()
@@ -371,7 +372,8 @@ impl Search<'_> {
     }
 
     fn is_dead_end(&mut self, at: Cursor) -> bool {
-        let (table, habits) = (self.scene.table, &self.scene.history.habits);
+        let table = self.scene.table;
+        let habits = &self.scene.history.habits;
         let next = Shape::opcode(
             table,
             self.keys,
@@ -395,11 +397,9 @@ impl Search<'_> {
         cost: f32,
         is_new: bool,
     ) {
-        let (at, def, plain) = (
-            path.at,
-            self.scene.table.get(opcode.0),
-            path.first.is_none() && !is_new,
-        );
+        let at = path.at;
+        let def = self.scene.table.get(opcode.0);
+        let plain = path.first.is_none() && !is_new;
         let hopeless = self.done && is_new
             || path.first.is_some() && path.bits - cost < self.best_bits - BEAM_BITS;
         let Some(shape) = Shape::of(def, fault).filter(|_| !hopeless) else {
@@ -428,9 +428,12 @@ impl Search<'_> {
             first.assumed += u32::from(is_new);
             first.guesses += u32::from(is_new && def.is_none());
         } else if !plain {
-            let (opcode, stated, length) = (cut.opcode, cut.stated, cut.length);
+            let opcode = cut.opcode;
+            let stated = cut.stated;
+            let length = cut.length;
             let [packets, again, spared, assumed, guesses] = [0; 5];
-            let (bits, end) = (0.0, None);
+            let bits = 0.0;
+            let end = None;
             path.first = Some(Candidate {
                 at,
                 opcode,
@@ -467,7 +470,8 @@ pub fn can_repeat(fault: Fault) -> bool {
 
 /// What could be wrong with a packet: the commonest faults, or all.
 fn faults(def: &PacketDef, isaac: bool, all: bool) -> impl Iterator<Item = Fault> {
-    let (size, varies) = (def.size, def.size.prefix_length() > 0);
+    let size = def.size;
+    let varies = def.size.prefix_length() > 0;
     let longer = if all { -64..=128 } else { -4..=4 }.filter(|&extra| extra != 0);
     let wraps = (1..=if all { 16 } else { 1 })
         .map(|times| times * 256)

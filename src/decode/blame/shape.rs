@@ -228,7 +228,8 @@ impl FaultyWriter {
         let Some(shape) = Shape::of(table.get(opcode), fault).or_else(as_it_is) else {
             return;
         };
-        let (spent, wide) = (self.writer.spent, table.wide_opcodes && opcode >= 128);
+        let spent = self.writer.spent;
+        let wide = table.wide_opcodes && opcode >= 128;
         let opcode = &(opcode | 0x8000).to_be_bytes()[usize::from(!wide)..];
         if shape.plain_opcode {
             out.extend_from_slice(opcode)

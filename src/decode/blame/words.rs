@@ -139,7 +139,8 @@ impl Wording<'_> {
     }
 
     fn unknown_sizes(&self, best: &Candidate, goes_on: bool) -> Finding {
-        let (from, name) = (self.from, &self.protocol.name);
+        let from = self.from;
+        let name = &self.protocol.name;
         let message = format!(
             "the {from}'s packets stop framing at {}. {name} lacks some sizes, so runetap cannot tell whether a packet \
              was wrong",
@@ -163,7 +164,8 @@ impl Wording<'_> {
     }
 
     fn finding(&self, verdict: &Verdict, candidate: &Candidate, goes_on: bool) -> Finding {
-        let ((message, step), unknown) = (self.fault(candidate), self.is_unknown(candidate));
+        let (message, step) = self.fault(candidate);
+        let unknown = self.is_unknown(candidate);
         let severity = if unknown && goes_on && !self.table().complete {
             Severity::Warning
         } else {
@@ -211,7 +213,8 @@ impl Wording<'_> {
     }
 
     fn symptom(&self) -> String {
-        let (reader, offset) = (self.from.other(), self.offset);
+        let reader = self.from.other();
+        let offset = self.offset;
         match self.symptom {
             Symptom::UnknownOpcode(opcode) => {
                 format!(
@@ -239,7 +242,8 @@ impl Wording<'_> {
             length,
             ..
         } = candidate;
-        let (from, reader) = (self.from, self.from.other());
+        let from = self.from;
+        let reader = self.from.other();
         let seen = self
             .history
             .window()
@@ -293,7 +297,8 @@ impl Wording<'_> {
                 format!("Make the {from} take the length from the bytes that it wrote, after the last field."),
             ),
             (Fault::Size(size), right) => {
-                let (sent, right) = (size_in_words(size), size_in_words(right.number()));
+let sent = size_in_words(size);
+let right = size_in_words(right.number());
                 (
                     format!("{packet} was sent with {sent}; the {reader} reads it with {right}"),
                     format!("Make the {from} send it with {right}. {}", or_file(size)),
@@ -338,7 +343,8 @@ impl Wording<'_> {
     }
 
     fn without_cause(&self, if_desync: &str, if_unknown: &str) -> Finding {
-        let (from, name) = (self.from, &self.protocol.name);
+        let from = self.from;
+        let name = &self.protocol.name;
         let opcode = match self.symptom {
             Symptom::UnknownOpcode(opcode) | Symptom::FalseLength { opcode, .. } => opcode,
             Symptom::Nonsense => 0,

@@ -60,13 +60,12 @@ pub struct Players {
 impl Players {
     /// From the bits that start the first map rebuild, or answer a reconnect. `None` if they are too few.
     pub fn new(family: Family, own: u16, positions: &[u8]) -> Option<Self> {
-        let (mut reader, mut places) = (Reader::new(positions), vec![Tile::default(); CAPACITY]);
+        let mut reader = Reader::new(positions);
+        let mut places = vec![Tile::default(); CAPACITY];
         let mut place = |width| {
-            let (level, x, z) = (
-                reader.bits(2).ok()?,
-                reader.bits(width).ok()?,
-                reader.bits(width).ok()?,
-            );
+            let level = reader.bits(2).ok()?;
+            let x = reader.bits(width).ok()?;
+            let z = reader.bits(width).ok()?;
             Some(Tile {
                 level: level as u8,
                 x: x as u16,
@@ -104,7 +103,8 @@ impl Players {
 
     /// Reads the passes, and reports them as the list `players`. After an error the state is of no more use.
     pub fn read(&mut self, scribe: &mut Scribe) -> Result<(), Mismatch> {
-        let (local, idle) = (self.local, std::mem::replace(&mut self.idle, Indices::ALL));
+        let local = self.local;
+        let idle = std::mem::replace(&mut self.idle, Indices::ALL);
         self.extended.clear();
         scribe.nest("players", Nest::List, |scribe| {
             for (is_local, is_idle) in [(true, false), (true, true), (false, true), (false, false)]
@@ -193,7 +193,8 @@ impl Players {
         start: usize,
         scribe: &mut Scribe,
     ) -> Result<(), Mismatch> {
-        let (kind, place) = (scribe.bits(2)?, &mut self.places[usize::from(index)]);
+        let kind = scribe.bits(2)?;
+        let place = &mut self.places[usize::from(index)];
         if kind != 0 {
             *place = moved_region(*place, kind, scribe)?;
             let fields = [
@@ -319,7 +320,8 @@ mod tests {
     }
 
     fn read(players: &mut Players, bits: &str) -> Result<Value, Mismatch> {
-        let (payload, mut json) = (bytes(bits), JsonFields::default());
+        let payload = bytes(bits);
+        let mut json = JsonFields::default();
         let mut scribe = Scribe {
             reader: Reader::new(&payload),
             visitor: &mut json,

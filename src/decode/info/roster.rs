@@ -94,13 +94,15 @@ impl Roster {
     }
 
     fn update(&mut self, scribe: &mut Scribe) -> Result<(), Mismatch> {
-        let (start, count) = (scribe.reader.bit_position(), scribe.bits(8)? as usize);
+        let start = scribe.reader.bit_position();
+        let count = scribe.bits(8)? as usize;
         for member in scribe.needs(self.members.get(count..), "it keeps more than were added")? {
             scribe.event(start, member.index, "removed", []);
         }
         let mut kept = 0;
         for at in 0..count {
-            let (start, mut member) = (scribe.reader.bit_position(), self.members[at]);
+            let start = scribe.reader.bit_position();
+            let mut member = self.members[at];
             if scribe.flag()? {
                 let kind = scribe.bits(2)?;
                 if kind == LEAVES {
@@ -124,10 +126,8 @@ impl Roster {
         scribe: &mut Scribe,
     ) -> Result<(), Mismatch> {
         while scribe.reader.bits_left() >= self.scheme.shortest_addition {
-            let (start, index) = (
-                scribe.reader.bit_position(),
-                scribe.bits(self.scheme.index_bits)? as u16,
-            );
+            let start = scribe.reader.bit_position();
+            let index = scribe.bits(self.scheme.index_bits)? as u16;
             if index.count_ones() == self.scheme.index_bits {
                 break;
             }

@@ -166,11 +166,9 @@ impl Recorder<'_> {
     }
 
     pub(super) fn js5_request(&mut self, time_us: u64, request: Js5Request) {
-        let (address, urgent, xor) = (
-            (request.archive, request.group),
-            request.urgent,
-            self.conn.js5.xor,
-        );
+        let address = (request.archive, request.group);
+        let urgent = request.urgent;
+        let xor = self.conn.js5.xor;
         let seq = self.push(time_us, Body::Js5Request(request));
         if self.conn.js5.open.len() < MAX_OPEN_REQUESTS {
             self.conn
@@ -371,14 +369,12 @@ impl Recorder<'_> {
         // The client waits for urgent groups, while prefetches are often still open when it leaves.
         open.sort_unstable_by_key(|(_, asked)| (!asked.urgent, asked.seq));
         let words = |(&(archive, group), asked): (&(u8, u32), &Asked)| {
-            let (kind, age) = (
-                if asked.urgent {
-                    "urgent request"
-                } else {
-                    "prefetch"
-                },
-                time_us.saturating_sub(asked.time_us),
-            );
+            let kind = if asked.urgent {
+                "urgent request"
+            } else {
+                "prefetch"
+            };
+            let age = time_us.saturating_sub(asked.time_us);
             format!(
                 "the {kind} for group {archive}/{group} had no answer after {:.1} s",
                 age as f64 / 1e6

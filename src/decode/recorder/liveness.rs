@@ -38,8 +38,10 @@ impl Recorder<'_> {
         let Some(question) = &mut self.conn.question else {
             return;
         };
-        let (what, waited_us) = (question.what, time_us.saturating_sub(question.time_us));
-        let (overdue, seconds) = (waited_us >= PATIENCE_US, waited_us as f64 / 1e6);
+        let what = question.what;
+        let waited_us = time_us.saturating_sub(question.time_us);
+        let overdue = waited_us >= PATIENCE_US;
+        let seconds = waited_us as f64 / 1e6;
         let upstream = &self.conn.upstream;
         let finding = match close.map(|close| (close.from, close.how != Ending::CutOff)) {
             None if overdue && !std::mem::replace(&mut question.reported, true) => {
@@ -73,10 +75,8 @@ impl Recorder<'_> {
         let Some(protocol) = self.conn.protocol.clone().filter(|_| self.conn.in_world) else {
             return;
         };
-        let (table, last_sent) = (
-            &protocol.tables[Side::Server],
-            &last_sent[..last_sent.len().min(LAST_PACKETS)],
-        );
+        let table = &protocol.tables[Side::Server];
+        let last_sent = &last_sent[..last_sent.len().min(LAST_PACKETS)];
         let dismisses = |packet: &Seen| {
             matches!(
                 table.get(packet.opcode).and_then(|def| def.role),

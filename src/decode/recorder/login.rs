@@ -191,10 +191,8 @@ impl Recorder<'_> {
         previous_seed: Option<[i32; 4]>,
         seed: [i32; 4],
     ) -> u32 {
-        let (name, players) = (
-            username.trim().to_lowercase().replace('_', " "),
-            &mut self.shared.players,
-        );
+        let name = username.trim().to_lowercase().replace('_', " ");
+        let players = &mut self.shared.players;
         let resumed = previous_seed
             .and_then(|previous| players.iter().rposition(|player| player.seed == previous));
         self.conn.player = resumed

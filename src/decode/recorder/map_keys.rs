@@ -47,7 +47,8 @@ fn squares(map: &Decoded) -> Option<Vec<Square>> {
             .map(u32::from)
             .map(|zone| zone.saturating_sub(reach) / 8..=(zone + reach) / 8)
     };
-    let (columns, rows) = (span("zone_x")?, span("zone_z")?);
+    let columns = span("zone_x")?;
+    let rows = span("zone_z")?;
     Some(
         columns
             .flat_map(|x| rows.clone().map(move |z| Square { x, z }))

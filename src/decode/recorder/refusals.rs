@@ -32,10 +32,8 @@ impl CacheCrcs {
     }
 
     pub fn finding(&self, severity: Severity) -> Option<Finding> {
-        let (compared, rebuild) = (
-            self.compared,
-            "Rebuild the master index after changing the cache, and restart both ends.",
-        );
+        let compared = self.compared;
+        let rebuild = "Rebuild the master index after changing the cache, and restart both ends.";
         let (message, step) = match self.differing[..] {
             [] => return None,
             _ if self.differing.len() == compared && compared > 1 => (

@@ -33,25 +33,19 @@ impl Recorder<'_> {
     /// Runs after the packet's layout, whose slots hold `id` and `value`.
     #[inline]
     pub(super) fn set_variables(&mut self, frame: &PacketFrame, findings: &mut Vec<Finding>) {
-        let (scratch, varbits, undo) = (
-            &mut self.shared.scratch,
-            &self.shared.varbits,
-            &mut self.conn.undo,
-        );
-        let (variables, before) = (
-            &mut self.shared.players[self.conn.player].variables,
-            undo.old.len(),
-        );
+        let scratch = &mut self.shared.scratch;
+        let varbits = &self.shared.varbits;
+        let undo = &mut self.conn.undo;
+        let variables = &mut self.shared.players[self.conn.player].variables;
+        let before = undo.old.len();
         scratch.altered.clear();
         match (frame.def.sets, frame.def.variable) {
             (Some(Sets::Reset), _) => {
                 variables.reset(varbits, &frame.protocol.reset_keeps, &mut scratch.altered)
             }
             (Some(Sets::VarcString), Some((id, value))) => {
-                let (id, new) = (
-                    scratch.slots[id] as u32,
-                    text::decode(scratch.slots.text(value)),
-                );
+                let id = scratch.slots[id] as u32;
+                let new = text::decode(scratch.slots.text(value));
                 let old = variables.set_varc_string(id, new.to_string());
                 if old != new {
                     push_change::<str>(
@@ -70,7 +64,8 @@ impl Recorder<'_> {
                     Sets::Varbit => VarKind::Varbit,
                     _ => VarKind::Varc,
                 };
-                let (id, value) = (scratch.slots[id] as u32, scratch.slots[value]);
+                let id = scratch.slots[id] as u32;
+                let value = scratch.slots[value];
                 let value = frame.def.value_width.stored(value);
                 variables.set(varbits, kind, id, value, &mut scratch.altered);
                 if is_out_of_range(varbits, kind, id, value)
@@ -122,10 +117,8 @@ impl Recorder<'_> {
     }
 
     pub(super) fn retract(&mut self, time_us: u64, retract: Retract) {
-        let (undo, variables) = (
-            &mut self.conn.undo,
-            &mut self.shared.players[self.conn.player].variables,
-        );
+        let undo = &mut self.conn.undo;
+        let variables = &mut self.shared.players[self.conn.player].variables;
         while let Some((.., count)) = undo
             .packets
             .pop_back_if(|&mut (from, offset, _)| from == retract.from && offset >= retract.offset)
@@ -133,7 +126,7 @@ impl Recorder<'_> {
             for old in undo.old.drain(undo.old.len() - count..).rev() {
                 match old {
                     Old::Number(kind, id, value) => {
-                        drop(variables.store(&self.shared.varbits, kind, id, value))
+                        variables.store(&self.shared.varbits, kind, id, value);
                     }
                     Old::Text(id, text) => drop(variables.set_varc_string(id, text.into())),
                 }

@@ -30,11 +30,9 @@ pub fn weigh(
     let is_wide = |def: &PacketDef| table.wide_opcodes && def.opcode >= 128;
     let wide = table.iter().filter(|def| is_wide(def)).count() as f32;
     let narrow = table.iter().count() as f32 - wide;
-    let (mut evidence, mut seen, mut at) = (
-        Evidence::default(),
-        Vec::new(),
-        Cursor { offset: 0, ..start },
-    );
+    let mut evidence = Evidence::default();
+    let mut seen = Vec::new();
+    let mut at = Cursor { offset: 0, ..start };
     let mut earlier: Vec<&[u8]> = Vec::new();
     for _ in 0..PACKETS_WEIGHED {
         let next = framing::next(table, keys, at.spent, &bytes[at.offset as usize..]);

@@ -102,7 +102,8 @@ impl Game {
     }
 
     fn weigh(&mut self, from: Side, inbox: &Inbox, isaac: bool) -> cipher::Evidence {
-        let (stream, mut off) = (&mut self.streams[from], Keystream::off());
+        let stream = &mut self.streams[from];
+        let mut off = Keystream::off();
         let first = self
             .undecided
             .as_ref()

@@ -103,7 +103,8 @@ impl Js5 {
             .chunks_exact(1 + js5_framing::address_length(family));
         let length = inbox.unread().len() - messages.remainder().len();
         for message in messages {
-            let (opcode, body) = (message[0], &message[1..]);
+            let opcode = message[0];
+            let body = &message[1..];
             let (archive, group) = js5_framing::address(body);
             if opcode == js5_framing::SET_XOR {
                 self.asked_xor = body[0];
@@ -178,7 +179,8 @@ impl Js5 {
         let (archive, group) = js5_framing::address(&header[..address_length]);
         let prefetch = header[address_length] & PREFETCH != 0;
         header[address_length] &= !PREFETCH;
-        let (compression, head) = (header[address_length], &header[address_length..]);
+        let compression = header[address_length];
+        let head = &header[address_length..];
         let left = u32::from_be_bytes([head[1], head[2], head[3], head[4]]) as usize
             + if compression == 0 { 0 } else { 4 };
         if suspect || compression > 3 || left > container::MAX_BYTES {
@@ -263,13 +265,11 @@ impl Js5 {
             ..
         }) = self.body.take()
         {
-            let (response, wire) = (
-                Js5Response {
-                    crc: crc.finalize(),
-                    ..response
-                },
-                start..end - bytes.len() as u64,
-            );
+            let response = Js5Response {
+                crc: crc.finalize(),
+                ..response
+            };
+            let wire = start..end - bytes.len() as u64;
             io.emit(Frame::Js5Response(Group {
                 response,
                 container: kept.as_deref(),

@@ -142,10 +142,8 @@ impl LoginFlow {
         };
         let opened = login_block::open(&protocol, request, &body, &io.settings.keys);
         let start = io.inboxes[Side::Client].read_to();
-        let (wire, outcome) = (
-            start..start + 3 + length as u64,
-            opened.as_ref().map_err(|&why| why),
-        );
+        let wire = start..start + 3 + length as u64;
+        let outcome = opened.as_ref().map_err(|&why| why);
         io.emit(Frame::Login(LoginFrame {
             protocol: &protocol,
             revision,
@@ -157,7 +155,8 @@ impl LoginFlow {
         if !request.kind.is_game() {
             return GIVE_UP;
         }
-        let (kind, seed) = (request.kind, opened.ok().map(|login| login.seed));
+        let kind = request.kind;
+        let seed = opened.ok().map(|login| login.seed);
         if self
             .attempt
             .replace(Attempt {
@@ -266,7 +265,9 @@ fn read_response(
         .responses
         .get(&code)
         .map(|def| (def, def.layout(kind)));
-    let (mut body, mut length, mut spent) = (Vec::new(), 1, 0);
+    let mut body = Vec::new();
+    let mut length = 1;
+    let mut spent = 0;
     if let Some((def, layout)) = def {
         let stated = def.size.length(rest)?.saturating_sub(def.overstates);
         body = rest[def.size.prefix_length()..].get(..stated)?.to_vec();

@@ -69,7 +69,8 @@ impl<S: Sink> Io<'_, S> {
     /// Hands over one side's unread bytes as not understood.
     fn give_up(&mut self, from: Side, keep: bool) {
         let inbox = &mut self.inboxes[from];
-        let (offset, bytes) = (inbox.read_to(), inbox.unread());
+        let offset = inbox.read_to();
+        let bytes = inbox.unread();
         if !bytes.is_empty() {
             self.sink.frame(
                 self.time_us,

@@ -82,7 +82,9 @@ impl World {
     }
 
     fn welcome(&mut self, name: &str) -> Result<()> {
-        let (zone_x, zone_z, keys) = (HOME.0 / 8, HOME.1 / 8, [[11, 22, 33, 44]; 4]);
+        let zone_x = HOME.0 / 8;
+        let zone_z = HOME.1 / 8;
+        let keys = [[11, 22, 33, 44]; 4];
         let map = json!({ "player_positions": const_hex::encode(positions()), "zone_x": zone_x, "zone_z": zone_z, "keys": keys });
         self.client.queue("REBUILD_NORMAL", map)?;
         self.client
@@ -106,10 +108,8 @@ impl World {
 
     /// With an item in the pocket, and the weapon sheathed.
     fn show_player(&mut self, name: &str) -> Result<()> {
-        let (obj, kit) = (
-            |id: u32| json!({ "code": 0x4000 + id }),
-            |id: u32| json!({ "code": 0x100 + id }),
-        );
+        let obj = |id: u32| json!({ "code": 0x4000 + id });
+        let kit = |id: u32| json!({ "code": 0x100 + id });
         let mut worn = json!({ "weapon": obj(1277), "torso": kit(18), "arms": kit(26), "legs": kit(36), "head": kit(0),
                                "hands": kit(33), "feet": kit(42), "jaw": kit(10), "pocket": obj(26000) });
         for slot in ["hat", "back", "front", "shield", "aura"] {
@@ -165,7 +165,8 @@ impl World {
             Some(Fault::LongPacket) => self.client.queue_payload("IF_OPENSUB", &[7; 25])?,
             Some(Fault::WrappedLength) => self.say(&"The cook goes on and on. ".repeat(12))?,
             Some(Fault::WrongLength) => {
-                let (start, text) = (self.client.unsent.len(), "The cook stirs his pot.");
+                let start = self.client.unsent.len();
+                let text = "The cook stirs his pot.";
                 self.say(text)?;
                 self.client.unsent.insert(start + 1, 0);
             }

@@ -334,7 +334,8 @@ impl<'a> Parser<'a> {
                 text: text::encode(label).into_owned(),
             });
         }
-        let (value, marks) = (self.expr()?, self.marks()?);
+        let value = self.expr()?;
+        let marks = self.marks()?;
         let marks = self.with_meaning_of(name, marks);
         Ok(Item::Derived {
             name: name.to_owned(),
@@ -345,7 +346,8 @@ impl<'a> Parser<'a> {
     }
 
     fn condition(&mut self) -> Result<Item> {
-        let (condition, then) = (self.expr()?, self.branch()?);
+        let condition = self.expr()?;
+        let then = self.branch()?;
         let otherwise = match self.eat("else") {
             true if self.eat("if") => vec![self.deeper(Self::condition)?],
             true => self.branch()?,
@@ -365,7 +367,9 @@ impl<'a> Parser<'a> {
             "the value"
         }
         .to_owned();
-        let (on, mut arms, mut otherwise) = (self.expr()?, Vec::new(), None);
+        let on = self.expr()?;
+        let mut arms = Vec::new();
+        let mut otherwise = None;
         self.expect("{")?;
         while !self.eat("}") {
             if self.eat("_") {

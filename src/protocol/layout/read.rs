@@ -263,14 +263,12 @@ impl<'r, V: Visitor + ?Sized> Run<'r, V> {
         kind: &Kind,
         reader: &mut Reader,
     ) -> Result<(), Mismatch> {
-        let (marks, nest) = (
-            place.marks,
-            if matches!(kind, Kind::List(..)) {
-                Nest::List
-            } else {
-                Nest::Group
-            },
-        );
+        let marks = place.marks;
+        let nest = if matches!(kind, Kind::List(..)) {
+            Nest::List
+        } else {
+            Nest::Group
+        };
         self.visitor.open(place, nest);
         let result = match kind {
             Kind::Group(group) => self.group(group, reader, marks),

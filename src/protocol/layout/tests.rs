@@ -85,7 +85,8 @@ fn integers_beyond_two_to_the_53_are_strings() {
 
 #[test]
 fn secrets_are_null_and_leave_a_payload_that_still_fits() {
-    let (mut payload, mut fields) = (*b"\x01pw\0\x09\x09", JsonFields::default());
+    let mut payload = *b"\x01pw\0\x09\x09";
+    let mut fields = JsonFields::default();
     let layout: Layout = "a:u8 password:str @secret pin:[u8; *] @secret"
         .parse()
         .unwrap();

@@ -134,7 +134,8 @@ impl Editor {
 
     /// `None` if no routed host is named.
     fn rerouted(&self, layout: &Layout, payload: &[u8]) -> Option<Vec<u8>> {
-        let (decoded, mut new) = (layout.decode(payload), None);
+        let decoded = layout.decode(payload);
+        let mut new = None;
         let named: Vec<_> = decoded
             .leaves()
             .filter(|(span, _)| span.marks.meaning == Some(Meaning::Host))
@@ -258,10 +259,8 @@ impl Editor {
 
     /// Signs what the server signed where its key shows that, and otherwise what the game's own servers sign.
     fn resign(&mut self, group: Group) -> Option<()> {
-        let (mut data, keys) = (
-            container::unpack(group.container?, None).ok()?,
-            &self.settings.keys,
-        );
+        let mut data = container::unpack(group.container?, None).ok()?;
+        let keys = &self.settings.keys;
         let master = MasterIndex::parse(&data, true).ok()?;
         let signed = keys
             .server

@@ -11,22 +11,23 @@ use crate::record::VarKind;
 use crate::wire::Side;
 
 pub fn parse(line: &str) -> Option<Glance<'_>> {
-    let (mut seq, mut time_us, mut kind) = (None, None, None);
-    let (conn, from, offset, opcode, length, payload, fields, changes, name) = Default::default();
+    let mut seq = None;
+    let mut time_us = None;
+    let mut kind = None;
     let mut glance = Glance {
         line,
         seq: 0,
         time_us: 0,
         kind: "",
-        conn,
-        from,
-        offset,
-        opcode,
-        length,
-        payload,
-        fields,
-        changes,
-        name,
+        conn: None,
+        from: None,
+        offset: None,
+        opcode: None,
+        length: None,
+        payload: None,
+        fields: None,
+        changes: Default::default(),
+        name: Default::default(),
         redacted: false,
         withheld: false,
         doubted: false,
@@ -92,7 +93,9 @@ impl<'a> Rest<'a> {
 
     #[inline]
     fn number(&mut self) -> Option<u64> {
-        let (bytes, mut number, mut digits) = (self.bytes(), 0u64, 0);
+        let bytes = self.bytes();
+        let mut number = 0u64;
+        let mut digits = 0;
         while let Some(digit @ b'0'..=b'9') = bytes.get(digits) {
             (number, digits) = (
                 number.wrapping_mul(10).wrapping_add((digit - b'0').into()),
@@ -178,7 +181,9 @@ mod tests {
             "null",
         ];
         for (at, old) in LINE.char_indices() {
-            let (before, from, after) = (&LINE[..at], &LINE[at..], &LINE[at + old.len_utf8()..]);
+            let before = &LINE[..at];
+            let from = &LINE[at..];
+            let after = &LINE[at + old.len_utf8()..];
             let edits = pieces.iter().flat_map(|piece| {
                 [
                     [before, piece, from],

@@ -41,7 +41,8 @@ impl Menu {
                 Selection::Filter(text.into()),
             ));
         }
-        let (marks, selected) = (model.marks.all(), model.selected_seq().unwrap_or(0));
+        let marks = model.marks.all();
+        let selected = model.selected_seq().unwrap_or(0);
         if let Some([from, to]) = marks
             .windows(2)
             .find(|pair| selected <= pair[1].seq)

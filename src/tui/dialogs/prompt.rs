@@ -125,10 +125,8 @@ impl Prompt {
             at => at.and_then(|at| at.checked_sub(1)).unwrap_or(last),
         };
         let text = self.input.value();
-        let (before, after) = (
-            format!("{}{}", &text[..*start], choices[chosen]),
-            &text[self.before_cursor().len()..],
-        );
+        let before = format!("{}{}", &text[..*start], choices[chosen]);
+        let after = &text[self.before_cursor().len()..];
         self.input = Input::new(format!("{before}{after}")).with_cursor(before.chars().count());
         self.chosen = Some(chosen);
     }

@@ -30,7 +30,8 @@ pub const fn width(per_line: u16) -> u16 {
 
 impl Bytes {
     pub fn follow(&mut self, tree: &Tree, input: Input) {
-        let (per_line, last) = (self.per_line.max(1), tree.bytes.len().saturating_sub(1));
+        let per_line = self.per_line.max(1);
+        let last = tree.bytes.len().saturating_sub(1);
         self.lines.at = self.at / per_line;
         let column = match input {
             Input::Click(at) => match usize::from(at.x.saturating_sub(self.left + OFFSET_WIDTH)) {
@@ -55,10 +56,8 @@ impl Bytes {
         area: Rect,
         buffer: &mut Buffer,
     ) {
-        let (len, field) = (
-            tree.bytes.len(),
-            field.filter(|node| !node.odd && !node.bits.is_empty()),
-        );
+        let len = tree.bytes.len();
+        let field = field.filter(|node| !node.odd && !node.bits.is_empty());
         let lit = field.map(Node::bytes).unwrap_or_default();
         let footnote = match field {
             Some(Node { bits, .. }) if bits.start % 8 + bits.end % 8 > 0 => {
@@ -96,7 +95,8 @@ impl Bytes {
             .lines
             .window(len.div_ceil(per_line), inner)
             .map(|line| {
-                let (start, end) = (line * per_line, (line + 1) * per_line);
+                let start = line * per_line;
+                let end = (line + 1) * per_line;
                 let hex = |at| {
                     tree.bytes.get(at).map_or(Span::raw("  "), |byte| {
                         Span::styled(format!("{byte:02x}"), style(at))

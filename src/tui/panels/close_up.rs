@@ -14,7 +14,8 @@ use crate::tui::look::{self, FAINT, PLAIN};
 use crate::tui::model::Model;
 
 pub fn draw(model: &Model, var: Var, end: Row, area: Rect, buffer: &mut Buffer) {
-    let (digest, glossary) = (&model.digest, &model.digest.glossary);
+    let digest = &model.digest;
+    let glossary = &model.digest.glossary;
     let value = digest.value(model.player, var, end);
     let title = format!("{} = {value}", describe::label(var, glossary));
     let inner = look::frame(

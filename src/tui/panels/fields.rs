@@ -106,9 +106,8 @@ impl Fields {
         if tree.nodes.is_empty() {
             return look::prose(Line::styled("It has no fields.", FAINT), inner, buffer);
         }
-        let (width, nodes) = (usize::from(inner.width), || {
-            self.visible.iter().map(|&at| &tree.nodes[at])
-        });
+        let width = usize::from(inner.width);
+        let nodes = || self.visible.iter().map(|&at| &tree.nodes[at]);
         let name_width = nodes()
             .filter(|node| node.link.is_none())
             .map(|node| 2 * node.depth + node.name.len())
@@ -160,7 +159,8 @@ impl Fields {
                 buffer,
             );
         }
-        let (visible, folded) = (&self.visible, &self.folded);
+        let visible = &self.visible;
+        let folded = &self.folded;
         self.cursor
             .draw(visible.len(), focused, inner, buffer, |at| {
                 line(&tree.nodes[visible[at]], folded[visible[at]])

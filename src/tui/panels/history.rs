@@ -55,7 +55,8 @@ impl History {
         area: Rect,
         buffer: &mut Buffer,
     ) {
-        let (digest, trail) = (&model.digest, trail(model, var, end));
+        let digest = &model.digest;
+        let trail = trail(model, var, end);
         let inner = look::frame(
             &format!("History of {var}"),
             &count(trail.len(), "change"),

@@ -90,7 +90,8 @@ impl List {
         area: Rect,
         buffer: &mut Buffer,
     ) {
-        let (listing, index) = (&model.listing, &model.digest.index);
+        let listing = &model.listing;
+        let index = &model.digest.index;
         let inner = look::frame("Records", footnote, focused, area, buffer);
         let Some(place) = listing.place(index) else {
             let why = if listing.filter().is_some() {

@@ -17,7 +17,8 @@ pub fn draw(
     buffer: &mut Buffer,
 ) {
     let lines = table.lines();
-    let (titles, rows) = (&lines[0], &lines[1..]);
+    let titles = &lines[0];
+    let rows = &lines[1..];
     let is_cut = rows.len() + 3 > area.height.into() && !rows.is_empty();
     let footnote = if is_cut {
         format!("{} of {}", cursor.at + 1, rows.len())

@@ -87,7 +87,8 @@ impl Variables {
         buffer: &mut Buffer,
     ) {
         self.refresh(model, end);
-        let (digest, notebook) = (&model.digest, &model.digest.glossary.notebook);
+        let digest = &model.digest;
+        let notebook = &model.digest.glossary.notebook;
         let whose = model
             .player_name()
             .map(|name| format!(" of {name}"))
@@ -185,7 +186,8 @@ impl Variables {
 }
 
 fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>, Var)> {
-    let (digest, history) = (&model.digest, model.digest.history(model.player));
+    let digest = &model.digest;
+    let history = model.digest.history(model.player);
     let notebook = &digest.glossary.notebook;
     let mut all = history.set_before(end, digest.varbits());
     let mut unset: FxHashSet<_> = notebook
@@ -226,10 +228,8 @@ fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>,
 
 /// Also those that were never set.
 fn like(model: &Model, text: &str, set: impl Iterator<Item = Var>) -> FxHashSet<Var> {
-    let (glossary, words) = (
-        &model.digest.glossary,
-        text.to_lowercase().replace(' ', "_"),
-    );
+    let glossary = &model.digest.glossary;
+    let words = text.to_lowercase().replace(' ', "_");
     let named = glossary
         .named_vars()
         .filter(|(_, name)| name.to_lowercase().contains(&words))

@@ -92,10 +92,8 @@ impl Hunt {
     }
 
     fn refresh(&mut self, model: &Model) {
-        let (index, source) = (
-            &model.digest.index,
-            Some((model.digest.index.rows(), model.version)),
-        );
+        let index = &model.digest.index;
+        let source = Some((model.digest.index.rows(), model.version));
         if self.source != source {
             let round = |([from, to], acted): &([Mark; 2], bool)| Round {
                 rows: index.rows_through(from.seq)..index.rows_through(to.seq),
@@ -146,7 +144,8 @@ impl Hunt {
     }
 
     fn draw_candidates(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
-        let (likely, muted) = (self.likely(), self.candidates.len() - self.likely());
+        let likely = self.likely();
+        let muted = self.candidates.len() - self.likely();
         let title = format!(
             "{} after {}",
             count(likely, "candidate"),
@@ -171,10 +170,8 @@ impl Hunt {
                 buffer,
             );
         }
-        let (change_width, why_width) = (
-            usize::from(inner.width) / 4,
-            29.min(usize::from(inner.width) / 3),
-        );
+        let change_width = usize::from(inner.width) / 4;
+        let why_width = 29.min(usize::from(inner.width) / 3);
         let label_width = usize::from(inner.width).saturating_sub(change_width + why_width + 7);
         let titles = format!(
             "  # {:<label_width$} {:<change_width$} why",

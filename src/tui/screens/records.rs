@@ -55,13 +55,12 @@ struct Shown {
 
 impl Shown {
     fn read(model: &Model, row: Row) -> Option<Self> {
-        let (digest, line) = (&model.digest, model.digest.index.line(row).ok()?);
+        let digest = &model.digest;
+        let line = model.digest.index.line(row).ok()?;
         let glance = Glance::parse(&line).ok()?;
         let record = glance.record().ok()?;
-        let (mut tree, response) = (
-            describe::tree(&glance, &record, &digest.glossary),
-            digest.response_to(record.seq),
-        );
+        let mut tree = describe::tree(&glance, &record, &digest.glossary);
+        let response = digest.response_to(record.seq);
         if matches!(record.body, Body::Js5Request(_)) {
             tree.nodes.push(
                 match response.and_then(|row| digest.index.record(row).ok()) {

@@ -42,7 +42,8 @@ impl VariablesScreen {
 
 impl Screen for VariablesScreen {
     fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
-        let (end, [list, beside]) = (self.end(model), study::split(area));
+        let end = self.end(model);
+        let [list, beside] = study::split(area);
         self.list.refresh(model, end);
         let Some(var) = self.list.selected() else {
             return self.list.draw(model, end, Some(true), area, buffer);

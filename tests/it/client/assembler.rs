@@ -86,7 +86,9 @@ impl Class {
     }
 
     pub fn member(&mut self, opcode: u8, class: &str, name: &str, descriptor: &str) -> &mut Self {
-        let (class, name, descriptor) = (self.class(class), self.utf8(name), self.utf8(descriptor));
+        let class = self.class(class);
+        let name = self.utf8(name);
+        let descriptor = self.utf8(descriptor);
         let name_and_type = self.constant(12, &[&name, &descriptor]);
         let member = self.constant(
             if opcode < INVOKEVIRTUAL { 9 } else { 10 },
@@ -149,10 +151,8 @@ impl Class {
     }
 
     pub fn file(&mut self) -> (String, Vec<u8>) {
-        let (this, parent) = (
-            self.class(&self.name.clone()),
-            self.class(&self.parent.clone()),
-        );
+        let this = self.class(&self.name.clone());
+        let parent = self.class(&self.parent.clone());
         let count = |items: usize| (items as u16).to_be_bytes();
         let head = [
             [0xca, 0xfe],

@@ -70,7 +70,8 @@ fn run_on(
         .chain(others.map(|name| (name.into(), vec![1])))
         .collect();
     let hosts: Vec<_> = hosts.iter().map(|host| host.parse().unwrap()).collect();
-    let (server, mut copy) = (KeyFile::load(key_path).unwrap(), Cursor::new(Vec::new()));
+    let server = KeyFile::load(key_path).unwrap();
+    let mut copy = Cursor::new(Vec::new());
     let report = patch(
         &jar(folder.path(), &files),
         &server,
@@ -80,7 +81,8 @@ fn run_on(
     )
     .map_err(|error| format!("{error:#}"))?;
 
-    let (mut copy, mut bytes) = (ZipArchive::new(copy).unwrap(), Vec::new());
+    let mut copy = ZipArchive::new(copy).unwrap();
+    let mut bytes = Vec::new();
     copy.by_name(&last)
         .unwrap()
         .read_to_end(&mut bytes)

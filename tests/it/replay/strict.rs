@@ -50,7 +50,8 @@ impl Strict {
         if take(&mut socket, 1) == [14] {
             return self.login(socket);
         }
-        let (family, mut hello) = (self.protocol.family, Vec::new());
+        let family = self.protocol.family;
+        let mut hello = Vec::new();
         while self
             .protocol
             .layout("js5_hello")
@@ -86,7 +87,8 @@ impl Strict {
     }
 
     fn respond(&self, socket: &mut TcpStream, code: u8, fields: Value) {
-        let (def, mut bytes) = (&self.protocol.login.responses[&code], vec![code]);
+        let def = &self.protocol.login.responses[&code];
+        let mut bytes = vec![code];
         let body = def
             .layout(runetap::protocol::LoginKind::World)
             .encode(&fields)
@@ -106,11 +108,9 @@ impl Strict {
                 .concat(),
             )
             .unwrap();
-        let (head, protocol, keys) = (
-            take(&mut socket, 3),
-            self.protocol.clone(),
-            support::settings().keys,
-        );
+        let head = take(&mut socket, 3);
+        let protocol = self.protocol.clone();
+        let keys = support::settings().keys;
         let body = take(&mut socket, u16::from_be_bytes([head[1], head[2]]).into());
         let login = login_block::open(&protocol, &protocol.login.requests[&head[0]], &body, &keys)
             .ok()
@@ -161,11 +161,10 @@ impl Strict {
     }
 
     fn game(&mut self, mut socket: TcpStream, seed: [i32; 4]) {
-        let (protocol, mut out) = (self.protocol.clone(), Vec::new());
-        let (table, mut writer) = (
-            &protocol.tables[Side::Server],
-            PacketWriter::new(Keystream::new(seed, Side::Server), 0),
-        );
+        let protocol = self.protocol.clone();
+        let mut out = Vec::new();
+        let table = &protocol.tables[Side::Server];
+        let mut writer = PacketWriter::new(Keystream::new(seed, Side::Server), 0);
         let ping = by_role(&protocol, Side::Server, Role::Ping)
             .map(|def| (def, json!({ "value1": 22, "value_1": 22 })));
         let varps = (0..8).map(|id| {
@@ -183,11 +182,9 @@ impl Strict {
             );
         }
         socket.write_all(&out).unwrap();
-        let (mut sent, mut keys, mut at) = (
-            Vec::new(),
-            Keystream::new(seed, Side::Client),
-            framing::Cursor::default(),
-        );
+        let mut sent = Vec::new();
+        let mut keys = Keystream::new(seed, Side::Client);
+        let mut at = framing::Cursor::default();
         socket.read_to_end(&mut sent).unwrap();
         while let Next::Packet(it) = framing::next(
             &protocol.tables[Side::Client],
@@ -263,11 +260,10 @@ fn recording(protocol: &Arc<Protocol>) -> [Talk; 2] {
 }
 
 fn replay_in(revision: &str) {
-    let (protocol, folder) = (
-        Protocol::builtin(revision).unwrap(),
-        tempfile::tempdir().unwrap(),
-    );
-    let (talks, fixture) = (recording(&protocol), folder.path().join("fixture.jsonl"));
+    let protocol = Protocol::builtin(revision).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let talks = recording(&protocol);
+    let fixture = folder.path().join("fixture.jsonl");
     let records = support::decode(talks[0].settings(), talks.iter().map(|talk| &talk.turns));
     let capture = Capture::open(write_capture(
         &folder.path().join("capture.jsonl"),

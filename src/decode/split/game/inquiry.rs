@@ -433,7 +433,8 @@ impl Stream {
         };
         let weigh =
             |keys: &mut Keystream| cipher::weigh(scene.table, keys, self.start, scene.bytes, None);
-        let (other, own) = (weigh(&mut keys), weigh(&mut self.keys.clone()));
+        let other = weigh(&mut keys);
+        let own = weigh(&mut self.keys.clone());
         (!other.refuted && other.bits > OTHER_CIPHER_BITS + own.bits.max(verdict.lead()).max(0.0))
             .then_some(keys)
     }
@@ -498,11 +499,10 @@ impl Stream {
     fn give_up(&mut self, protocol: &Protocol, offset: u64, io: &mut Io<impl Sink>) {
         self.doubt_held(protocol, io);
         io.emit(Frame::FramingLost(self.from));
-        let (from, scene) = (
-            self.from,
-            self.scene(protocol, &io.inboxes[self.from], self.end, false),
-        );
-        let (mut bytes, first) = (scene.bytes.to_vec(), scene.first);
+        let from = self.from;
+        let scene = self.scene(protocol, &io.inboxes[self.from], self.end, false);
+        let mut bytes = scene.bytes.to_vec();
+        let first = scene.first;
         secrecy::blank(
             &mut bytes,
             first,

@@ -45,10 +45,8 @@ pub fn cuts_password(
         .last()
         .or(history.window().back())
         .map_or(wire.start, |seen| seen.at.offset);
-    let (bytes, start) = (
-        &inbox.from(first)[..(wire.end - first) as usize],
-        (wire.start - first) as usize,
-    );
+    let bytes = &inbox.from(first)[..(wire.end - first) as usize];
+    let start = (wire.start - first) as usize;
     // A few letters match by chance, which must not cost a sound packet its payload.
     let enough = if history.count(opcode) == 0 { 3 } else { 5 };
     let across_start =

@@ -71,8 +71,8 @@ impl Stream {
             offset: start.offset,
             spent: start.spent,
         };
-        let (keys, history) = (Keystream::new(seed, from), History::default());
-        let (fault, recovered, review_in, cleared, inquiry, stopped) = Default::default();
+        let keys = Keystream::new(seed, from);
+        let history = History::default();
         Self {
             protocol,
             from,
@@ -82,12 +82,12 @@ impl Stream {
             start: at,
             end: at.offset,
             history,
-            fault,
-            recovered,
-            review_in,
-            cleared,
-            inquiry,
-            stopped,
+            fault: Default::default(),
+            recovered: Default::default(),
+            review_in: Default::default(),
+            cleared: Default::default(),
+            inquiry: Default::default(),
+            stopped: Default::default(),
             belief: Belief::default(),
             peer_is_decoded: true,
             searches: 0,
@@ -157,7 +157,8 @@ impl Stream {
 
     /// Frames routine packets, and then one that is not. False once more bytes are needed.
     fn frame(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
-        let (table, before) = (&protocol.tables[self.from], self.at);
+        let table = &protocol.tables[self.from];
+        let before = self.at;
         while self.fault.is_none() && self.review_in == 0 {
             let bytes = self.unframed(&io.inboxes[self.from]);
             let Next::Packet(extent) = framing::next(table, &mut self.keys, self.at.spent, bytes)
@@ -171,10 +172,8 @@ impl Stream {
             {
                 break;
             }
-            let (inbox, payload) = (
-                &io.inboxes[self.from],
-                &bytes[extent.header_length()..extent.wire_length()],
-            );
+            let inbox = &io.inboxes[self.from];
+            let payload = &bytes[extent.header_length()..extent.wire_length()];
             let packet = Framed {
                 def: extent.def,
                 payload,
@@ -196,7 +195,9 @@ impl Stream {
 
     #[inline(never)]
     fn frame_with_care(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
-        let (table, inbox, at) = (&protocol.tables[self.from], &io.inboxes[self.from], self.at);
+        let table = &protocol.tables[self.from];
+        let inbox = &io.inboxes[self.from];
+        let at = self.at;
         let bytes = self.unframed(inbox);
         let Some(opcode) = Shape::opcode(
             table,
@@ -207,11 +208,10 @@ impl Stream {
         ) else {
             return false;
         };
-        let (def, fault) = (
-            table.get(opcode.0),
-            self.fault
-                .unwrap_or_else(|| self.history.habits.of(opcode.0)),
-        );
+        let def = table.get(opcode.0);
+        let fault = self
+            .fault
+            .unwrap_or_else(|| self.history.habits.of(opcode.0));
         let Some(shape) = Shape::of(def, fault) else {
             self.block(Symptom::UnknownOpcode(opcode.0), io.time_us);
             self.stopped = !io.sink.searches();
@@ -231,13 +231,11 @@ impl Stream {
                 true
             });
         };
-        let (symptom, searches) = (
-            Symptom::FalseLength {
-                opcode: cut.opcode,
-                length: cut.length,
-            },
-            io.sink.searches(),
-        );
+        let symptom = Symptom::FalseLength {
+            opcode: cut.opcode,
+            length: cut.length,
+        };
+        let searches = io.sink.searches();
         if cut.after.offset > self.end {
             if searches && self.inquiry.is_none() {
                 self.inquiry = Some(Inquiry::stalled(symptom, io.time_us));
@@ -331,11 +329,9 @@ impl Stream {
             after,
             fault,
         } = packet;
-        let (from, wire, length) = (
-            self.from,
-            self.at.offset..after.offset,
-            payload.len() as u32,
-        );
+        let from = self.from;
+        let wire = self.at.offset..after.offset;
+        let length = payload.len() as u32;
         let cuts = from == Side::Client
             && secrecy::cuts_password(sink.password(), inbox, &wire, &self.history, def.opcode);
         let hidden = cuts.then(|| Box::new(secrecy::secret(def)));
@@ -391,10 +387,8 @@ impl Stream {
             .front()
             .map_or(self.at, |oldest| oldest.at)
             .offset;
-        let (table, bytes) = (
-            &protocol.tables[self.from],
-            &inbox.from(first)[..(horizon - first) as usize],
-        );
+        let table = &protocol.tables[self.from];
+        let bytes = &inbox.from(first)[..(horizon - first) as usize];
         Scene {
             table,
             history: &self.history,

@@ -50,11 +50,9 @@ impl<'a> Parser<'a> {
     }
 
     fn group(&mut self) -> Result<Group> {
-        let (first, visible, guesses) = (
-            self.state.slot_count,
-            self.state.visible.len(),
-            self.state.guesses,
-        );
+        let first = self.state.slot_count;
+        let visible = self.state.visible.len();
+        let guesses = self.state.guesses;
         let outer = (
             std::mem::replace(&mut self.state.scope, visible),
             std::mem::take(&mut self.state.on_path),
@@ -71,7 +69,8 @@ impl<'a> Parser<'a> {
 
     fn block(&mut self) -> Result<Kind> {
         let count = self.expect("(").and_then(|()| self.count())?;
-        let (mut reversed, mut add) = (false, false);
+        let mut reversed = false;
+        let mut add = false;
         while self.eat(",") {
             match self.word("`reversed` or `add`")? {
                 "reversed" => reversed = true,
@@ -114,7 +113,8 @@ impl<'a> Parser<'a> {
     }
 
     fn letter_ahead(&self) -> Option<&'a str> {
-        let (mut at, mut open) = (0, 0);
+        let mut at = 0;
+        let mut open = 0;
         loop {
             match (self.ahead(at), self.ahead(at + 1), self.ahead(at + 2)) {
                 (Token::Sign(";"), Token::Word("each"), Token::Word(letter)) if open == 0 => {
