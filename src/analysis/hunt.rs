@@ -137,10 +137,11 @@ pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candi
             muted,
             ..
         } = *candidate;
-        let varbit = digest
-            .varbits()
-            .get(var.id)
-            .filter(|_| var.kind == VarKind::Varbit);
+        let varbit = if var.kind == VarKind::Varbit {
+            digest.varbits().get(var.id)
+        } else {
+            None
+        };
         let width = varbit.map_or(u8::MAX, |varbit| varbit.msb - varbit.lsb);
         (muted, inside + outside, width, var)
     });

@@ -235,7 +235,11 @@ impl Writer<'_> {
 
     /// `None` where the base says it all.
     fn row(&self, side: Side, opcode: u16, Entry { size, name, fields }: &Entry) -> Option<String> {
-        let known = self.base.packet(side, opcode).filter(|_| self.keeps);
+        let known = if self.keeps {
+            self.base.packet(side, opcode)
+        } else {
+            None
+        };
         let same_size = known.is_some_and(|known| known.size.number() == *size);
         if let (Source::Rsprot, Some(name)) = (self.tables.source, name) {
             let is_known =

@@ -159,7 +159,10 @@ impl Key {
         let (Exponents::Pair { private, .. } | Exponents::Lone(private)) = &self.exponents else {
             return None;
         };
-        let block = self.residue(cipher).ok().filter(|_| !cipher.is_empty())?;
+        if cipher.is_empty() {
+            return None;
+        }
+        let block = self.residue(cipher).ok()?;
         Some(java_bytes(match self.factors() {
             Some(factors) => factors.decrypt(&block),
             None => block.modpow(private, &self.modulus),

@@ -44,7 +44,9 @@ pub fn response(
     prefetch: bool,
 ) -> Vec<u8> {
     let mut whole = [&address_bytes(family, archive, group), container].concat();
-    if let Some(compression) = whole.get_mut(address_length(family)).filter(|_| prefetch) {
+    if let Some(compression) = whole.get_mut(address_length(family))
+        && prefetch
+    {
         *compression |= PREFETCH;
     }
     let later = whole.split_off(whole.len().min(BLOCK));

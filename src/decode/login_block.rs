@@ -57,7 +57,10 @@ pub fn open<'a>(
     let (header_bytes, after_header) = body.split_at(header.used);
     let attempt = |opener, key: Option<&'a Key>, plain: &[u8], sent_details: &'a [u8]| {
         let rsa = request.rsa.decode(plain);
-        let seed = seed_in(&rsa, "seed").filter(|_| rsa.mismatch.is_none())?;
+        if rsa.mismatch.is_some() {
+            return None;
+        }
+        let seed = seed_in(&rsa, "seed")?;
         let (details_bytes, details, xtea) = open_details(protocol, request, sent_details, seed);
         let header = header.clone();
         let rsa_bytes = plain.to_vec();

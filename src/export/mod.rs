@@ -281,7 +281,11 @@ impl Pass<'_> {
             return Ok(());
         }
         let mut record = glance.record()?;
-        let def = definition(self.cleaner.context(), glance).filter(|_| glance.is_packet());
+        let def = if glance.is_packet() {
+            definition(self.cleaner.context(), glance)
+        } else {
+            None
+        };
         let is_clean = def.is_some_and(|def| self.cleaner.leaves_alone(glance, def));
         let left_out = if is_clean {
             None

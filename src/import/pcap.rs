@@ -108,7 +108,9 @@ pub fn read(mut input: impl Read, mut each: impl FnMut(Event) -> Result<()>) -> 
         summary,
         unknown_link,
     } = frames;
-    if let Some(link) = unknown_link.filter(|_| summary.unreadable == summary.packets) {
+    if let Some(link) = unknown_link
+        && summary.unreadable == summary.packets
+    {
         bail!(
             "its link type is {link}, which runetap does not read; capture on an Ethernet or loopback interface"
         );

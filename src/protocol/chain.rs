@@ -142,10 +142,11 @@ impl File {
 
     /// Built-in files end with their opcodes. Not parsing those that a later file forgets halves the start-up.
     fn parse(&self, opcodes_forgotten: bool) -> Result<Table> {
-        let end = self
-            .text
-            .find("\n[server]")
-            .filter(|_| opcodes_forgotten && self.is_builtin);
+        let end = if opcodes_forgotten && self.is_builtin {
+            self.text.find("\n[server]")
+        } else {
+            None
+        };
         let table: Table = self.text[..end.unwrap_or(self.text.len())]
             .parse()
             .map_err(|error: toml::de::Error| {

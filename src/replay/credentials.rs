@@ -40,10 +40,11 @@ impl Secrets {
             } else {
                 &span.name
             };
-            let text = self
-                .0
-                .get(name)
-                .filter(|_| span.scalar.is_some_and(|scalar| scalar.is_text()));
+            let text = if span.scalar.is_some_and(|scalar| scalar.is_text()) {
+                self.0.get(name)
+            } else {
+                None
+            };
             values
                 .pointer_mut(&span.pointer)
                 .into_iter()

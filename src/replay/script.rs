@@ -301,7 +301,10 @@ impl<'a> Script<'a> {
     }
 
     fn keep_time(&mut self, conn: ConnId) -> Result<()> {
-        let Some((started, start_us)) = self.origin.filter(|_| self.options.realtime) else {
+        if !self.options.realtime {
+            return Ok(());
+        }
+        let Some((started, start_us)) = self.origin else {
             return Ok(());
         };
         let due = Duration::from_micros(self.time_us.saturating_sub(start_us));
@@ -346,11 +349,8 @@ impl<'a> Script<'a> {
     }
 
     pub fn finish(mut self) -> Result<Played> {
-        while let Some(&recorded) = self
-            .playing
-            .keys()
-            .next()
-            .filter(|_| self.stopped.is_none())
+        while let Some(&recorded) = self.playing.keys().next()
+            && self.stopped.is_none()
         {
             self.leave(recorded)?;
         }

@@ -298,16 +298,19 @@ impl<'a> Wire<'a> {
     }
 
     fn count(&mut self, packet: &Glance) -> Option<()> {
-        let link = self
-            .links
-            .get_mut(&packet.conn?)
-            .filter(|_| packet.from == Some(Side::Server))?;
+        if packet.from != Some(Side::Server) {
+            return None;
+        }
+        let link = self.links.get_mut(&packet.conn?)?;
         let def = self.protocol.packet(Side::Server, packet.opcode?)?;
         link.ticks += u64::from(is_tick(def, self.protocol));
         for answer in self.answers.in_packet(packet, def, link.own_index) {
             *link.received.entry(answer.kind).or_default() += 1;
         }
-        let ping = packet.fields.filter(|_| def.role == Some(Role::Ping))?;
+        if def.role != Some(Role::Ping) {
+            return None;
+        }
+        let ping = packet.fields?;
         link.pings
             .push_back((serde_json::from_str(ping.get()).ok()?, Instant::now()));
         Some(())

@@ -353,7 +353,9 @@ impl App {
             self.source.welcome.is_some() && path == self.source.path,
         )?;
         model.listing.set_filter(old.listing.filter().cloned());
-        if let Some(row) = old.selected().filter(|_| !model.growing) {
+        if let Some(row) = old.selected()
+            && !model.growing
+        {
             model.listing.select(row);
         }
         (self.model, self.screens) = (model, Screens::default());

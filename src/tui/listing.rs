@@ -146,7 +146,9 @@ impl Listing {
 
     /// Does a little of the filtering or the search. A search that ends empty-handed gives its message.
     pub fn work(&mut self, index: &Index, glossary: &Glossary) -> Result<Option<String>> {
-        if let Some(filter) = self.filter.as_ref().filter(|_| self.tested < index.rows()) {
+        if let Some(filter) = self.filter.as_ref()
+            && self.tested < index.rows()
+        {
             let rows = self.tested..index.rows().min(self.tested + BATCH);
             self.tested = rows.end;
             index.each_line(&mut self.lines, rows, |row, line| {

@@ -146,7 +146,11 @@ impl Model {
         let Some(mut successor) = self.successor.take() else {
             return;
         };
-        let selected = self.selected_seq().filter(|_| !self.listing.following);
+        let selected = if !self.listing.following {
+            self.selected_seq()
+        } else {
+            None
+        };
         successor.glossary.notebook = self.digest.glossary.notebook.clone();
         (self.digest, self.caught_up) = (successor, false);
         self.filter_again();
@@ -166,7 +170,9 @@ impl Model {
 
     pub fn set_filter(&mut self, text: &str) -> Result<()> {
         let filter = Filter::parse(text, &self.digest.glossary)?;
-        if let Some(row) = self.selected().filter(|_| !self.listing.following) {
+        if let Some(row) = self.selected()
+            && !self.listing.following
+        {
             self.listing.select(row);
         }
         self.listing.set_filter(Some(filter));

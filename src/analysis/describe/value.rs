@@ -88,10 +88,10 @@ pub fn label(var: Var, glossary: &Glossary) -> String {
 
 /// Where a varbit lies, as `varp 29 bits 0-3`.
 pub fn bits_of(var: Var, glossary: &Glossary) -> Option<String> {
-    let varbit = glossary
-        .varbits
-        .get(var.id)
-        .filter(|_| var.kind == VarKind::Varbit)?;
+    if var.kind != VarKind::Varbit {
+        return None;
+    }
+    let varbit = glossary.varbits.get(var.id)?;
     let varp = varbit.varp;
     let lsb = varbit.lsb;
     let msb = varbit.msb;

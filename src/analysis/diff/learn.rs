@@ -138,7 +138,9 @@ pub fn for_stray(from: Side, item: &Item, rules: &Rules) -> Vec<String> {
             .collect();
     };
     let mut changed = Vec::new();
-    if let Some(previous) = item.previous.as_ref().filter(|_| var.kind == VarKind::Varp) {
+    if let Some(previous) = item.previous.as_ref()
+        && var.kind == VarKind::Varp
+    {
         details::of_variable(*var, previous, value, rules, &mut changed);
     }
     if changed.is_empty() {

@@ -158,7 +158,11 @@ fn is_numeric(key: &Key) -> bool {
 /// What follows `==` or `in`.
 pub(super) fn literal(key: &Key, text: &str, glossary: &Glossary) -> Result<Literal, Fault> {
     let numbers = numbers(key, text);
-    let known = choices(key, glossary).filter(|_| *key != Key::Name || glossary.knows_revision());
+    let known = if *key != Key::Name || glossary.knows_revision() {
+        choices(key, glossary)
+    } else {
+        None
+    };
     let hint = || did_you_mean(text, known.iter().flatten().copied());
     match (key, &known) {
         (Key::Changed(kind), _) if numbers.is_none() => {

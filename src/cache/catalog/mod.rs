@@ -258,7 +258,11 @@ impl Catalog {
 
     fn internal_names(&self, kind: Config) -> &FxHashMap<u32, String> {
         self.internal_names[kind as usize].get_or_init(|| {
-            let group = kind.names_group().filter(|_| self.is_old_school());
+            let group = if self.is_old_school() {
+                kind.names_group()
+            } else {
+                None
+            };
             internal_names(
                 group
                     .map(|group| self.group_files(NAMES, group))

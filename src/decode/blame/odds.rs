@@ -105,7 +105,11 @@ impl<'a> Odds<'a> {
         let mut misfits = 0.3;
         for (age, packet) in scene.history.window().iter().rev().enumerate() {
             odds.window.entry(packet.opcode).or_default().push(*packet);
-            let def = scene.table.get(packet.opcode).filter(|_| age > 2);
+            let def = if age > 2 {
+                scene.table.get(packet.opcode)
+            } else {
+                None
+            };
             if let Some(fits) = def.and_then(|def| odds.fits(def, scene.payload(packet))) {
                 (tried, misfits) = (tried + 1.0, misfits + f32::from(!fits));
             }
@@ -197,7 +201,11 @@ impl<'a> Odds<'a> {
         );
         bits += likeness;
         if let Some((def, payload)) = def.zip(rest.get(..cut.length)) {
-            let as_stated = rest.get(..cut.stated).filter(|_| cut.stated != cut.length);
+            let as_stated = if cut.stated != cut.length {
+                rest.get(..cut.stated)
+            } else {
+                None
+            };
             bits += match self
                 .fits(def, payload)
                 .map(|fits| fits || as_stated.and_then(|it| self.fits(def, it)) == Some(true))

@@ -165,10 +165,11 @@ impl Search<'_> {
     fn run(mut self) -> Verdict {
         while let Some((_, paths)) = self.frontier.pop_first() {
             let paths = self.best_of(paths);
-            let leader = paths
-                .first()
-                .and_then(|path| path.first)
-                .filter(|_| self.best_bits > self.plain.0 + 64.0);
+            let leader = if self.best_bits > self.plain.0 + 64.0 {
+                paths.first().and_then(|path| path.first)
+            } else {
+                None
+            };
             self.done |= self.steps > MAX_STEPS
                 || leader.is_some_and(|first| first.packets >= ENOUGH_PACKETS);
             for path in paths {
@@ -402,7 +403,10 @@ impl Search<'_> {
         let plain = path.first.is_none() && !is_new;
         let hopeless = self.done && is_new
             || path.first.is_some() && path.bits - cost < self.best_bits - BEAM_BITS;
-        let Some(shape) = Shape::of(def, fault).filter(|_| !hopeless) else {
+        if hopeless {
+            return;
+        }
+        let Some(shape) = Shape::of(def, fault) else {
             return;
         };
         let cut = shape.cut(opcode, at, self.scene.from(at.offset));

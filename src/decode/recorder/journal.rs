@@ -174,7 +174,9 @@ impl Journal {
                 | Body::Bytes(_)
                 | Body::Protocol(_)
         );
-        if let Some(events) = self.events.as_mut().filter(|_| !routine) {
+        if let Some(events) = self.events.as_mut()
+            && !routine
+        {
             events.push(record);
         }
         self.seq

@@ -116,7 +116,11 @@ impl Recorder<'_> {
         let Some(protocol) = self.conn.protocol.clone() else {
             return;
         };
-        let accepted = protocol.layout("js5_accepted").filter(|_| code == 0);
+        let accepted = if code == 0 {
+            protocol.layout("js5_accepted")
+        } else {
+            None
+        };
         let fields = accepted
             .map(|layout| self.kept(layout, body, body.len()).fields)
             .unwrap_or_default();
@@ -251,7 +255,9 @@ impl Recorder<'_> {
                 .next("On JS5 opcode 4, XOR every later byte to this client with the key. Then find the group that failed.");
             self.report(time_us, finding.at_group(archive, group));
         }
-        if let Some(container) = container.filter(|_| archive == MAPS) {
+        if let Some(container) = container
+            && archive == MAPS
+        {
             self.check_map_group(time_us, group, container);
         }
         let Some(download) = self.shared.downloads.get_mut(&self.conn.upstream) else {

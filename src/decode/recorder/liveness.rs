@@ -72,7 +72,10 @@ impl Recorder<'_> {
 
     /// The client ended a world connection. `last_sent` has the latest packet first.
     pub fn client_left(&mut self, time_us: u64, last_sent: &[Seen]) {
-        let Some(protocol) = self.conn.protocol.clone().filter(|_| self.conn.in_world) else {
+        if !self.conn.in_world {
+            return;
+        }
+        let Some(protocol) = self.conn.protocol.clone() else {
             return;
         };
         let table = &protocol.tables[Side::Server];

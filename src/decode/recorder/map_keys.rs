@@ -38,9 +38,10 @@ impl std::fmt::Display for Square {
 
 /// In the order of their keys. An instance names its squares otherwise.
 fn squares(map: &Decoded) -> Option<Vec<Square>> {
-    let reach = *REACHES
-        .get(map.int("area_size").unwrap_or(0) as usize)
-        .filter(|_| map.find("zones").is_none())?;
+    if map.find("zones").is_some() {
+        return None;
+    }
+    let reach = *REACHES.get(map.int("area_size").unwrap_or(0) as usize)?;
     let span = |name| {
         u16::try_from(map.int(name)?)
             .ok()
@@ -132,9 +133,8 @@ impl Recorder<'_> {
 
     pub(super) fn check_map_group(&mut self, time_us: u64, group: u32, container: &[u8]) {
         let known = self.map_keys();
-        if let Some(&head) = container
-            .first_chunk()
-            .filter(|_| known.heads.len() < MAX_GROUPS)
+        if let Some(&head) = container.first_chunk()
+            && known.heads.len() < MAX_GROUPS
         {
             known.heads.insert(group, head);
             self.try_map_key(time_us, group);

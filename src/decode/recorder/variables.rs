@@ -79,9 +79,11 @@ impl Recorder<'_> {
         for change in &scratch.altered {
             // Readers derive varbits afresh, so those may go where a line would get too long.
             if !change.derived || scratch.changes.len() < AMPLE_CHANGE_BYTES {
-                let name = varbits
-                    .name(change.kind, change.id)
-                    .filter(|_| scratch.changes.len() < AMPLE_CHANGE_BYTES);
+                let name = if scratch.changes.len() < AMPLE_CHANGE_BYTES {
+                    varbits.name(change.kind, change.id)
+                } else {
+                    None
+                };
                 push_change(
                     &mut scratch.changes,
                     change.kind,

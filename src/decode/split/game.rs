@@ -104,11 +104,13 @@ impl Game {
     fn weigh(&mut self, from: Side, inbox: &Inbox, isaac: bool) -> cipher::Evidence {
         let stream = &mut self.streams[from];
         let mut off = Keystream::off();
-        let first = self
-            .undecided
-            .as_ref()
-            .and_then(|undecided| undecided.first)
-            .filter(|_| from == Side::Server);
+        let first = if from == Side::Server {
+            self.undecided
+                .as_ref()
+                .and_then(|undecided| undecided.first)
+        } else {
+            None
+        };
         cipher::weigh(
             &self.protocol.tables[from],
             if isaac { &mut stream.keys } else { &mut off },
@@ -194,7 +196,10 @@ impl Game {
             .0
             .iter_mut()
             .for_each(|stream| stream.tick(&self.protocol, io));
-        let Some(undecided) = self.undecided.as_ref().filter(|_| self.is_waiting()) else {
+        if !self.is_waiting() {
+            return;
+        }
+        let Some(undecided) = self.undecided.as_ref() else {
             return;
         };
         let last_us = undecided

@@ -156,7 +156,7 @@ impl World {
     fn talk(&mut self) -> Result<()> {
         let step = self.talks % QUEST_LINES.len();
         self.talks += 1;
-        let fault = self.fault.filter(|_| self.talks == 2);
+        let fault = if self.talks == 2 { self.fault } else { None };
         if fault != Some(Fault::MissingPacket) {
             self.say(QUEST_LINES[step])?;
         }

@@ -242,15 +242,12 @@ impl Cleaner {
         let typed = Some(Privacy::Typed);
         let payload = packet.payload.as_ref()?;
         def.strictest_privacy()?;
-        let decoded = def
-            .layout
-            .as_ref()
-            .filter(|_| packet.mismatch.is_none())
-            .map(|layout| layout.decode(payload));
-        let Some(decoded) = decoded.filter(|_| def.blanket_privacy() != typed) else {
+        let has_typed_fields = packet.mismatch.is_none() && def.blanket_privacy() != typed;
+        let (Some(layout), true) = (&def.layout, has_typed_fields) else {
             return (def.strictest_privacy() == typed)
                 .then(|| json!(text::decode(payload)).to_string());
         };
+        let decoded = layout.decode(payload);
         let in_words = |(span, value): (&Span, &Value)| match (span.marks.meaning, value.as_str()) {
             (Some(Meaning::Huffman), Some(hex)) => match self.pseudonyms.unpacked(hex) {
                 Some(words) => json!(words).to_string(),

@@ -236,9 +236,10 @@ impl Editor {
             .flat_map(|(_, payload)| &payload[1..])
             .copied()
             .collect();
-        let list = self
-            .rerouted(protocol.layout("world_list")?, &joined)
-            .filter(|_| last)?;
+        if !last {
+            return None;
+        }
+        let list = self.rerouted(protocol.layout("world_list")?, &joined)?;
         let last_length = (list.len() + payload.len()).saturating_sub(joined.len());
         let mut rest = &list[..];
         for (place, old) in fragments

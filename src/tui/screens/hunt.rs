@@ -40,9 +40,11 @@ impl Hunt {
             .digest
             .seq(model.digest.index.rows().saturating_sub(1))
             .unwrap_or(0);
-        let selected = model
-            .selected_seq()
-            .filter(|_| !model.listing.following && (on_records || !model.growing));
+        let selected = if !model.listing.following && (on_records || !model.growing) {
+            model.selected_seq()
+        } else {
+            None
+        };
         let has_moved = |seq: &u64| {
             self.begun
                 .as_ref()

@@ -155,8 +155,10 @@ impl Stream {
     }
 
     pub fn tick(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) {
-        let waiting = self.is_waiting();
-        let Some(inquiry) = self.inquiry.as_mut().filter(|_| waiting) else {
+        if !self.is_waiting() {
+            return;
+        }
+        let Some(inquiry) = self.inquiry.as_mut() else {
             return;
         };
         // Counted from a tick, since a recorder that lags gets bytes long after they came.
@@ -317,9 +319,11 @@ impl Stream {
             return true;
         }
         let table = &protocol.tables[self.from];
-        let convicted = verdict
-            .best()
-            .filter(|_| verdict.convicts(self.keys.is_on()));
+        let convicted = if verdict.convicts(self.keys.is_on()) {
+            verdict.best()
+        } else {
+            None
+        };
         // An unknown opcode may come again and settle its size.
         let settled = |best: &&Candidate| match patience {
             Patience::Plenty if table.get(best.opcode).is_none() => {
@@ -328,9 +332,8 @@ impl Stream {
             Patience::Plenty | Patience::Little => verdict.agrees(),
             Patience::None => true,
         };
-        if let Some(best) = convicted
-            .filter(settled)
-            .filter(|_| self.history.corrections() < MAX_CORRECTIONS)
+        if let Some(best) = convicted.filter(settled)
+            && self.history.corrections() < MAX_CORRECTIONS
         {
             self.correct(protocol, &verdict, best, io);
             return true;
