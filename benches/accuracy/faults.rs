@@ -7,7 +7,7 @@ use runetap::analysis::check::Findings;
 use runetap::decode::Settings;
 use runetap::decode::blame::FaultyWriter;
 use runetap::protocol::{PacketDef, Protocol, Size};
-use runetap::record::{Body, Correction, Fault, Glance, Packet};
+use runetap::record::{Body, Correction, Fault, Packet, RecordRef};
 use runetap::wire::Side::{Client, Server};
 
 use crate::percent;
@@ -173,7 +173,7 @@ impl Session {
             .unwrap()
             .lines()
         {
-            findings.note(&Glance::parse(line).unwrap()).unwrap();
+            findings.note(&RecordRef::parse(line).unwrap()).unwrap();
         }
         let listed = findings.listed();
         let desyncs = crate::support::findings(&listed, "")

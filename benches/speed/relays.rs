@@ -153,7 +153,7 @@ impl Drop for Relay {
 pub fn recorded(folder: &Path, kind: &str) -> usize {
     let capture = Capture::open(folder.join("capture.jsonl")).unwrap();
     let mut count = 0;
-    let each = |record: &runetap::record::Glance| {
+    let each = |record: &runetap::record::RecordRef| {
         assert!(
             record.kind != "finding" || !record.line.contains("\"severity\":\"error\""),
             "{}",

@@ -2,13 +2,13 @@
 #![no_main]
 
 use runetap::analysis::filter::Filter;
-use runetap::analysis::glossary::Glossary;
+use runetap::analysis::symbols::Symbols;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (filter, line) = text.split_once('\n').unwrap_or((text, ""));
-    let glossary = Glossary::new(None, Default::default());
-    Filter::search(filter, &glossary).matches_line(line);
-    match Filter::parse(filter, &glossary) {
+    let symbols = Symbols::new(None, Default::default());
+    Filter::search(filter, &symbols).matches_line(line);
+    match Filter::parse(filter, &symbols) {
         Ok(filter) => _ = filter.matches_line(line),
         Err(error) => _ = error.carets(),
     }

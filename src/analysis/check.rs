@@ -11,7 +11,7 @@ use crate::capture::Capture;
 use crate::decode::Settings;
 use crate::import::decode_again;
 use crate::protocol::LoginKind;
-use crate::record::{Body, Code, ConnId, Finding, Glance, Record, Retract, clock};
+use crate::record::{Body, Code, ConnId, Finding, Record, RecordRef, Retract, clock};
 use crate::wire::Side;
 
 /// Further findings are counted with their like, or left out.
@@ -47,7 +47,8 @@ pub struct Findings {
 /// All of a capture's findings, as finding records.
 pub fn check(capture: &Capture) -> Result<Vec<Record>> {
     let mut findings = Findings::default();
-    capture.scan_with_void(|glance| Ok(findings.note(glance).map(ControlFlow::Continue)?))?;
+    capture
+        .scan_with_void(|record_ref| Ok(findings.note(record_ref).map(ControlFlow::Continue)?))?;
     // Live, a finding cannot wait for all the evidence.
     let hasty: BTreeSet<_> = findings
         .guesses()
@@ -59,7 +60,7 @@ pub fn check(capture: &Capture) -> Result<Vec<Record>> {
             capture,
             Settings::default(),
             |conn| hasty.contains(&conn),
-            |glance| Ok(later.note(glance)?),
+            |record_ref| Ok(later.note(record_ref)?),
         )?;
         findings.revise(&later);
     }
@@ -67,18 +68,18 @@ pub fn check(capture: &Capture) -> Result<Vec<Record>> {
 }
 
 impl Findings {
-    pub fn note(&mut self, glance: &Glance) -> serde_json::Result<()> {
+    pub fn note(&mut self, record_ref: &RecordRef) -> serde_json::Result<()> {
         if !matches!(
-            glance.kind,
+            record_ref.kind,
             "finding" | "retract" | "login" | "login_response"
         ) {
             return Ok(());
         }
-        let Record { body, .. } = glance.record()?;
+        let Record { body, .. } = record_ref.record()?;
         let record = Record {
-            seq: glance.seq,
-            time_us: glance.time_us,
-            conn: glance.conn,
+            seq: record_ref.seq,
+            time_us: record_ref.time_us,
+            conn: record_ref.conn,
             body: Body::Other,
         };
         match (body, &mut self.lobby) {
@@ -86,7 +87,7 @@ impl Findings {
             (Body::Retract(retract), _) => {
                 self.corrected
                     .extend(retract.correction.map(|_| (record.conn, record.time_us)));
-                self.retract(glance.conn.unwrap_or(0), retract);
+                self.retract(record_ref.conn.unwrap_or(0), retract);
             }
             (Body::Login(login), lobby) => {
                 *lobby = (login.kind == LoginKind::Lobby).then_some((record, false))

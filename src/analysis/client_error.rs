@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::capture::{Capture, Context};
 use crate::decode::blame::label;
 use crate::protocol::{Protocol, Table};
-use crate::record::{Body, Code, ConnId, Finding, Glance, Record, clock};
+use crate::record::{Body, Code, ConnId, Finding, Record, RecordRef, clock};
 use crate::wire::Side;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -188,21 +188,21 @@ impl ClientError {
             const_hex::encode(&self.bytes),
         );
         // The client reads what the first framing did, so void packets count and recovered ones come second.
-        capture.scan_with_void(|glance| {
-            let conn = glance.conn.unwrap_or(0);
-            if glance.is_packet() && glance.from == Some(Side::Server) {
-let opcode = glance.opcode.map_or(-1, i32::from);
+        capture.scan_with_void(|record_ref| {
+            let conn = record_ref.conn.unwrap_or(0);
+            if record_ref.is_packet() && record_ref.from == Some(Side::Server) {
+let opcode = record_ref.opcode.map_or(-1, i32::from);
 let before = before.entry(conn).or_insert([-1; 2]);
                 let agreeing = before.iter().zip(&self.opcodes[1..]).filter(|(a, b)| a == b).count();
-                if self.fits(glance, &bytes) && best.as_ref().is_none_or(|best| agreeing >= best.agreeing) {
-                    best = Some(Match { record: glance.record()?, agreeing, void: false });
+                if self.fits(record_ref, &bytes) && best.as_ref().is_none_or(|best| agreeing >= best.agreeing) {
+                    best = Some(Match { record: record_ref.record()?, agreeing, void: false });
                 }
                 *before = [opcode, before[0]];
-            } else if glance.kind == "retract" && let Some(best) = best.as_mut().filter(|best| best.record.conn == glance.conn) {
-                best.void |= matches!(&best.record.body, Body::Packet(it) if Some(it.from) == glance.from && it.offset > glance.offset);
-            } else if !glance.is_packet() {
-                last_login = if glance.kind == "login" { conn } else { last_login };
-                context.apply(glance)?;
+            } else if record_ref.kind == "retract" && let Some(best) = best.as_mut().filter(|best| best.record.conn == record_ref.conn) {
+                best.void |= matches!(&best.record.body, Body::Packet(it) if Some(it.from) == record_ref.from && it.offset > record_ref.offset);
+            } else if !record_ref.is_packet() {
+                last_login = if record_ref.kind == "login" { conn } else { last_login };
+                context.apply(record_ref)?;
             }
             Ok(ControlFlow::Continue(()))
         })?;
@@ -263,7 +263,7 @@ let before = before.entry(conn).or_insert([-1; 2]);
         })
     }
 
-    fn fits(&self, packet: &Glance, bytes: &str) -> bool {
+    fn fits(&self, packet: &RecordRef, bytes: &str) -> bool {
         let same_bytes = packet
             .payload
             .is_none_or(|payload| payload.starts_with(bytes))

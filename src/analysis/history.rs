@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::clock::Action;
 use crate::cache::Variable;
 use crate::capture::{Index, Row};
-use crate::record::{Glance, VarKind};
+use crate::record::{RecordRef, VarKind};
 use crate::vars::{Varbits, Variables, extract};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -108,7 +108,7 @@ pub struct Step {
 }
 
 /// What a packet changed. Varbits are derived afresh, so definitions count wherever and whenever they were learned.
-pub fn each_step(packet: &Glance, varbits: &Varbits, mut each: impl FnMut(Step)) {
+pub fn each_step(packet: &RecordRef, varbits: &Varbits, mut each: impl FnMut(Step)) {
     let has_varp = |id| {
         packet
             .changes
@@ -198,7 +198,7 @@ pub struct History {
 }
 
 impl History {
-    pub fn note(&mut self, row: Row, packet: &Glance, varbits: &Varbits) {
+    pub fn note(&mut self, row: Row, packet: &RecordRef, varbits: &Varbits) {
         self.span.get_or_insert(row..row).end = row + 1;
         each_step(packet, varbits, |Step { var, old, new }| {
             self.trails.entry(var).or_default().push(row);
@@ -327,7 +327,7 @@ fn last_within(trail: &[Row], rows: &Range<Row>) -> Option<Row> {
 /// Reads from the file what a row did to a variable.
 pub fn entry(index: &Index, varbits: &Varbits, var: Var, row: Row) -> Option<Entry> {
     let line = index.line(row).ok()?;
-    let packet = Glance::parse(&line).ok()?;
+    let packet = RecordRef::parse(&line).ok()?;
     let mut found = None;
     each_step(&packet, varbits, |step| {
         if step.var == var {

@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Range;
 
 use super::clock;
-use super::digest::Digest;
 use super::history::{History, Reading, Var, within};
+use super::indexed::IndexedCapture;
 use crate::capture::{Index, Row};
 use crate::record::VarKind;
 
@@ -60,10 +60,10 @@ pub struct Candidate {
 
 impl Candidate {
     /// Its values before and after the last round with the action.
-    pub fn values(&self, digest: &Digest) -> Option<(Reading, Reading)> {
+    pub fn values(&self, indexed: &IndexedCapture) -> Option<(Reading, Reading)> {
         Some((
-            digest.entry(self.var, self.first)?.old,
-            digest.entry(self.var, self.last)?.new,
+            indexed.entry(self.var, self.first)?.old,
+            indexed.entry(self.var, self.last)?.new,
         ))
     }
 
@@ -79,9 +79,9 @@ impl Candidate {
 }
 
 /// The best candidate first, and the muted ones last. A varp stands only for the bits that no varbit covers.
-pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candidate> {
-    let history = digest.history(player);
-    let index = &digest.index;
+pub fn hunt(indexed: &IndexedCapture, player: Option<u32>, rounds: &[Round]) -> Vec<Candidate> {
+    let history = indexed.history(player);
+    let index = &indexed.index;
     let acted: Vec<_> = rounds
         .iter()
         .filter(|round| round.acted)
@@ -94,7 +94,7 @@ pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candi
     let outside_ms = (duration_ms(index, &history.span()) - inside_ms).max(1.0);
 
     let judge = |var| {
-        let trail = history.own_trail(var, digest.varbits());
+        let trail = history.own_trail(var, indexed.varbits());
         let counts = acted
             .iter()
             .map(|rows| Some(within(trail, rows).len()).filter(|&count| count > 0));
@@ -104,7 +104,7 @@ pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candi
         let by_chance = outside as f64 * inside_ms / outside_ms;
         let keeps_its_pace = inside >= 2 * acted.len() && by_chance * 3.0 >= inside as f64;
         let was_due_anyway = outside >= MANY_CHANGES && by_chance * 2.0 >= acted.len() as f64;
-        let muted = if digest.glossary.notebook.is_muted(var) {
+        let muted = if indexed.symbols.var_prefs.is_muted(var) {
             Some(Muted::ByUser)
         } else if rounds
             .iter()
@@ -116,7 +116,7 @@ pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candi
             let is_restless = (keeps_its_pace || was_due_anyway)
                 && !clock::answers_actions(&nearby(), &history.actions);
             let is_clock = outside >= FEW_CHANGES
-                && (is_restless || ticks(digest, history, var, trail, last_round.end));
+                && (is_restless || ticks(indexed, history, var, trail, last_round.end));
             is_clock.then_some(Muted::Clock)
         };
         Some(Candidate {
@@ -138,7 +138,7 @@ pub fn hunt(digest: &Digest, player: Option<u32>, rounds: &[Round]) -> Vec<Candi
             ..
         } = *candidate;
         let varbit = if var.kind == VarKind::Varbit {
-            digest.varbits().get(var.id)
+            indexed.varbits().get(var.id)
         } else {
             None
         };
@@ -155,13 +155,13 @@ fn duration_ms(index: &Index, rows: &Range<Row>) -> f64 {
 }
 
 /// Whether a variable ticks by itself around that row, or holds a varbit that does.
-pub fn is_clock(digest: &Digest, history: &History, var: Var, near: Row) -> bool {
+pub fn is_clock(indexed: &IndexedCapture, history: &History, var: Var, near: Row) -> bool {
     let ticks = |var| {
         history.trail(var).len() > FEW_CHANGES
-            && ticks(digest, history, var, history.trail(var), near)
+            && ticks(indexed, history, var, history.trail(var), near)
     };
     let holds_one = || {
-        digest.varbits().of_varp(var.id).iter().any(|it| {
+        indexed.varbits().of_varp(var.id).iter().any(|it| {
             ticks(Var {
                 kind: VarKind::Varbit,
                 id: it.id,
@@ -171,15 +171,20 @@ pub fn is_clock(digest: &Digest, history: &History, var: Var, near: Row) -> bool
     ticks(var) || var.kind == VarKind::Varp && holds_one()
 }
 
-fn ticks(digest: &Digest, history: &History, var: Var, trail: &[Row], near: Row) -> bool {
+fn ticks(indexed: &IndexedCapture, history: &History, var: Var, trail: &[Row], near: Row) -> bool {
     let rows = nearby(trail, near);
     let is_counter = || {
         let values = rows
             .iter()
-            .filter_map(|&row| Some(digest.entry(var, row)?.new.number()));
+            .filter_map(|&row| Some(indexed.entry(var, row)?.new.number()));
         clock::is_counter(&values.collect::<Vec<_>>())
     };
-    clock::beat(&times_us(&digest.index, rows), &history.actions, is_counter).is_some()
+    clock::beat(
+        &times_us(&indexed.index, rows),
+        &history.actions,
+        is_counter,
+    )
+    .is_some()
 }
 
 /// The last changes before a row, and later ones where those are too few.

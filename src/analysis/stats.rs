@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::describe::{Table, size};
 use crate::protocol::LoginKind;
-use crate::record::{Body, ConnId, Ending, Glance, Record, Severity, clock};
+use crate::record::{Body, ConnId, Ending, Record, RecordRef, Severity, clock};
 use crate::wire::Side;
 
 /// The timeline halves its detail when it grows past this.
@@ -121,7 +121,7 @@ impl Timeline {
 
 impl Stats {
     /// Takes in the next record. For a packet, it gives how many of its kind there have been.
-    pub fn note(&mut self, record: &Glance) -> serde_json::Result<u64> {
+    pub fn note(&mut self, record: &RecordRef) -> serde_json::Result<u64> {
         self.records += 1;
         self.duration_us = self.duration_us.max(record.time_us);
         let mut unattached = Connection::default();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use crate::protocol::Protocol;
-use crate::record::{Body, ConnId, Glance, Packet, Record, Skipped, Values, VarKind};
+use crate::record::{Body, ConnId, Packet, Record, RecordRef, Skipped, Values, VarKind};
 use crate::vars::{Varbits, Variables};
 
 #[derive(Clone, Debug, Default)]
@@ -38,7 +38,7 @@ pub struct Context {
 
 impl Context {
     /// Takes in the next record. Leave out the packets that are void.
-    pub fn apply(&mut self, record: &Glance) -> Result<()> {
+    pub fn apply(&mut self, record: &RecordRef) -> Result<()> {
         if record.is_packet() || record.kind == "skipped" {
             for change in &record.changes {
                 self.change(

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{Capture, Lines, Retractions};
 use crate::os;
-use crate::record::{Glance, Record};
+use crate::record::{Record, RecordRef};
 
 /// A record's place among those that are not void, from 0.
 pub type Row = u32;
@@ -60,7 +60,7 @@ impl Index {
     pub fn extend(
         &mut self,
         limit: usize,
-        mut each: impl FnMut(Row, &Glance) -> serde_json::Result<()>,
+        mut each: impl FnMut(Row, &RecordRef) -> serde_json::Result<()>,
     ) -> Result<bool> {
         let outcome = self.read_lines(limit, &mut each);
         if let Some(&position) = self
@@ -76,7 +76,7 @@ impl Index {
     fn read_lines(
         &mut self,
         limit: usize,
-        each: &mut impl FnMut(Row, &Glance) -> serde_json::Result<()>,
+        each: &mut impl FnMut(Row, &RecordRef) -> serde_json::Result<()>,
     ) -> Result<bool> {
         for _ in 0..limit {
             let Some(line) = self.lines.next_line(true)? else {
@@ -84,20 +84,20 @@ impl Index {
             };
             let position = line.position;
             let number = line.number;
-            let glance = Glance::parse(line.text);
-            if glance.is_err() && !line.ended {
+            let record_ref = RecordRef::parse(line.text);
+            if record_ref.is_err() && !line.ended {
                 self.capture.torn.store(true, Ordering::Relaxed);
                 self.lines.seek(position, self.line_number);
                 return Ok(true);
             }
             self.line_number = number;
-            let taken = glance.and_then(|glance| {
-                self.stale |= position >= self.foreseen && self.retractions.note(&glance);
-                if !self.retractions.void(&glance) {
-                    each(self.positions.len() as Row, &glance)?;
+            let taken = record_ref.and_then(|record_ref| {
+                self.stale |= position >= self.foreseen && self.retractions.note(&record_ref);
+                if !self.retractions.void(&record_ref) {
+                    each(self.positions.len() as Row, &record_ref)?;
                     self.positions.push(position);
                     self.times_ms
-                        .push((glance.time_us / 1000).try_into().unwrap_or(u32::MAX));
+                        .push((record_ref.time_us / 1000).try_into().unwrap_or(u32::MAX));
                 }
                 Ok(())
             });
@@ -167,7 +167,7 @@ impl Index {
 
     /// How many rows have this `seq` or a lower one.
     pub fn rows_through(&self, seq: u64) -> Row {
-        let seq_at = |position| Some(Glance::parse(&self.line_at(position).ok()?).ok()?.seq);
+        let seq_at = |position| Some(RecordRef::parse(&self.line_at(position).ok()?).ok()?.seq);
         self.positions
             .partition_point(|&position| seq_at(position).is_some_and(|found| found <= seq))
             as Row

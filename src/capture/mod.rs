@@ -24,7 +24,7 @@ pub use retractions::Retractions;
 pub use writer::CaptureWriter;
 
 use crate::files;
-use crate::record::{FORMAT, Glance, Header, Record};
+use crate::record::{FORMAT, Header, Record, RecordRef};
 
 /// A capture file. Each pass streams it from the start, so memory does not grow with it.
 ///
@@ -107,13 +107,13 @@ impl Capture {
     }
 
     /// Every record in order, but for the packets that a `retract` voids.
-    pub fn scan(&self, mut each: impl FnMut(&Glance) -> Result<ControlFlow<()>>) -> Result<()> {
+    pub fn scan(&self, mut each: impl FnMut(&RecordRef) -> Result<ControlFlow<()>>) -> Result<()> {
         let retractions = Retractions::of(self)?;
-        self.scan_with_void(|glance| {
-            if retractions.void(glance) {
+        self.scan_with_void(|record_ref| {
+            if retractions.void(record_ref) {
                 Ok(ControlFlow::Continue(()))
             } else {
-                each(glance)
+                each(record_ref)
             }
         })
     }
@@ -121,12 +121,12 @@ impl Capture {
     /// Every record as it was written.
     pub fn scan_with_void(
         &self,
-        mut each: impl FnMut(&Glance) -> Result<ControlFlow<()>>,
+        mut each: impl FnMut(&RecordRef) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let mut lines = self.lines()?;
         while let Some(line) = lines.next_line(true)? {
-            let flow = match Glance::parse(line.text) {
-                Ok(glance) => each(&glance),
+            let flow = match RecordRef::parse(line.text) {
+                Ok(record_ref) => each(&record_ref),
                 Err(_) if !line.ended => {
                     self.torn.store(true, Ordering::Relaxed);
                     break;
@@ -144,7 +144,7 @@ impl Capture {
     }
 
     /// The records of some rare types. It is a search for those words, which costs little beside parsing every line.
-    pub fn skim(&self, types: &[&str], mut each: impl FnMut(&Glance)) -> Result<()> {
+    pub fn skim(&self, types: &[&str], mut each: impl FnMut(&RecordRef)) -> Result<()> {
         let mut lines = self.lines()?;
         let words = types
             .iter()
@@ -157,9 +157,9 @@ impl Capture {
                 .collect();
             for rest in starts.into_iter().map(|start| &block[start..]) {
                 match str::from_utf8(&rest[..memchr(b'\n', rest).unwrap_or(rest.len())])
-                    .map(Glance::parse)
+                    .map(RecordRef::parse)
                 {
-                    Ok(Ok(glance)) if types.contains(&glance.kind) => each(&glance),
+                    Ok(Ok(record_ref)) if types.contains(&record_ref.kind) => each(&record_ref),
                     _ => {}
                 }
             }
@@ -177,7 +177,7 @@ impl Capture {
 
     /// [`Self::scan`], with each record whole.
     pub fn each_record(&self, mut each: impl FnMut(Record) -> Result<()>) -> Result<()> {
-        self.scan(|glance| each(glance.record()?).map(ControlFlow::Continue))
+        self.scan(|record_ref| each(record_ref.record()?).map(ControlFlow::Continue))
     }
 
     /// All of [`Self::each_record`] in memory.
@@ -193,10 +193,10 @@ impl Capture {
     /// What is known once the record `seq` has happened. `u64::MAX` means the end.
     pub fn context_at(&self, seq: u64) -> Result<Context> {
         let mut context = Context::default();
-        self.scan(|glance| {
+        self.scan(|record_ref| {
             // Definitions hold for the whole capture, wherever in it they were learned.
-            if glance.seq <= seq || glance.kind == "definitions" {
-                context.apply(glance)?;
+            if record_ref.seq <= seq || record_ref.kind == "definitions" {
+                context.apply(record_ref)?;
             }
             Ok(ControlFlow::Continue(()))
         })?;

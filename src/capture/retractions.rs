@@ -4,7 +4,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::Capture;
-use crate::record::{ConnId, Glance};
+use crate::record::{ConnId, RecordRef};
 use crate::wire::Side;
 
 #[derive(Clone, Debug, Default)]
@@ -21,7 +21,7 @@ impl Retractions {
     }
 
     /// Takes in the record if it is a retraction, and says whether it is.
-    pub fn note(&mut self, record: &Glance) -> bool {
+    pub fn note(&mut self, record: &RecordRef) -> bool {
         let ("retract", Some(conn), Some(from), Some(offset)) =
             (record.kind, record.conn, record.from, record.offset)
         else {
@@ -39,7 +39,7 @@ impl Retractions {
     }
 
     #[inline]
-    pub fn void(&self, record: &Glance) -> bool {
+    pub fn void(&self, record: &RecordRef) -> bool {
         let place = || {
             Some((
                 self.by_stream.get(&(record.conn?, record.from?))?,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::note;
-use crate::analysis::glossary::Glossary;
-use crate::analysis::notebook::Notebook;
+use crate::analysis::symbols::Symbols;
+use crate::analysis::var_prefs::VarPrefs;
 use crate::cache::{Catalog, Store};
 use crate::wire::text::printable;
 
@@ -29,14 +29,14 @@ impl Reading {
     }
 
     /// It has read nothing of the capture yet.
-    pub fn glossary(&self) -> Result<Glossary> {
-        Ok(Glossary::new(self.catalog()?, Notebook::of_user()?))
+    pub fn symbols(&self) -> Result<Symbols> {
+        Ok(Symbols::new(self.catalog()?, VarPrefs::of_user()?))
     }
 }
 
 /// Call it once all names have been looked up.
-pub fn warn_of_cache(glossary: &Glossary) {
-    for problem in glossary
+pub fn warn_of_cache(symbols: &Symbols) {
+    for problem in symbols
         .catalog
         .iter()
         .flat_map(|catalog| catalog.take_problems())

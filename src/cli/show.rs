@@ -7,9 +7,9 @@ use super::reading::{Reading, warn_of_cache};
 use super::{Outcome, note, stdout, warn_if_torn, warn_if_unknown_is_kept};
 use crate::analysis::describe::{Summary, summary, tree};
 use crate::analysis::filter::Filter;
-use crate::analysis::glossary::Glossary;
+use crate::analysis::symbols::Symbols;
 use crate::capture::Capture;
-use crate::record::{Body, Glance, clock};
+use crate::record::{Body, RecordRef, clock};
 use crate::wire::text::printable;
 
 /// Print a capture's records
@@ -35,13 +35,13 @@ const INDENT: &str = "          ";
 
 pub fn run(args: Args) -> Result<Outcome> {
     let capture = Capture::open(&args.reading.capture)?;
-    let mut glossary = args.reading.glossary()?.read_ahead(&capture)?;
-    let filter = Filter::for_capture(args.filter.as_deref().unwrap_or(""), &capture, &glossary)?;
+    let mut symbols = args.reading.symbols()?.read_ahead(&capture)?;
+    let filter = Filter::for_capture(args.filter.as_deref().unwrap_or(""), &capture, &symbols)?;
     let mut out = stdout();
     let mut shown = 0u64;
     capture.scan(|record| {
         if record.kind != "definitions" {
-            glossary.learn(record)?;
+            symbols.learn(record)?;
         }
         if !out.get_ref().is_closed() && filter.matches(record) {
             if args.json {
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<Outcome> {
                         "seq", "time", "name"
                     )?;
                 }
-                print(&mut out, record, &glossary, args.fields)?;
+                print(&mut out, record, &symbols, args.fields)?;
             }
             shown += 1;
         }
@@ -70,17 +70,17 @@ pub fn run(args: Args) -> Result<Outcome> {
     }
     warn_if_torn(&capture);
     warn_if_unknown_is_kept(&capture);
-    warn_of_cache(&glossary);
+    warn_of_cache(&symbols);
     Ok(Outcome::Success)
 }
 
 fn print(
     out: &mut impl Write,
-    record: &Glance,
-    glossary: &Glossary,
+    record: &RecordRef,
+    symbols: &Symbols,
     with_fields: bool,
 ) -> Result<()> {
-    let Summary { from, name, text } = summary(record, glossary)?;
+    let Summary { from, name, text } = summary(record, symbols)?;
     let conn = record.conn.map(|conn| conn.to_string()).unwrap_or_default();
     let from = from.map_or("", |it| it.as_str());
     let line = format!(
@@ -90,7 +90,7 @@ fn print(
     );
     writeln!(out, "{}", line.trim_end())?;
     if with_fields {
-        for node in tree(record, &record.record()?, glossary).nodes {
+        for node in tree(record, &record.record()?, symbols).nodes {
             let name = format!("{}{}", "  ".repeat(node.depth), node.name);
             writeln!(
                 out,

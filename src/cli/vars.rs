@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::reading::{self, warn_of_cache};
 use super::{Outcome, note, stdout, warn_if_torn};
 use crate::analysis::describe::{self, Ruler, Table, count};
-use crate::analysis::digest::Digest;
-use crate::analysis::glossary::{Glossary, NO_VARBITS};
 use crate::analysis::history::{Reading, Var};
 use crate::analysis::hunt::{self, Round};
+use crate::analysis::indexed::IndexedCapture;
+use crate::analysis::symbols::{NO_VARBITS, Symbols};
 use crate::capture::{Capture, Context, Marks};
 use crate::record::{Values, VarKind, clock};
 
@@ -62,45 +62,45 @@ struct Answer {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let capture = Capture::open(&args.reading.capture)?;
-    let glossary = args.reading.glossary()?;
+    let symbols = args.reading.symbols()?;
     let at = args
         .at
         .as_ref()
         .map_or(Ok(u64::MAX), |place| Marks::of(&capture)?.resolve(place))?;
-    let (answer, glossary) = if args.history.is_some() || !args.between.is_empty() {
-        let digest = Digest::read(capture.path(), glossary)?;
-        let player = player(&digest.glossary.context, &args)?;
-        warn_if_torn(digest.index.capture());
+    let (answer, symbols) = if args.history.is_some() || !args.between.is_empty() {
+        let indexed = IndexedCapture::read(capture.path(), symbols)?;
+        let player = player(&indexed.symbols.context, &args)?;
+        warn_if_torn(indexed.index.capture());
         match &args.history {
             Some(var) => (
-                history(&digest, player, digest.glossary.var(var)?, at),
-                digest.glossary,
+                history(&indexed, player, indexed.symbols.var(var)?, at),
+                indexed.symbols,
             ),
-            None => (between(&digest, player, &args)?, digest.glossary),
+            None => (between(&indexed, player, &args)?, indexed.symbols),
         }
     } else {
         let context = capture.context_at(at)?;
-        let glossary = glossary.read_ahead(&capture)?;
+        let symbols = symbols.read_ahead(&capture)?;
         let player = player(&context, &args)?
             .or(context.last_player())
             .and_then(|id| context.players().get(&id));
         let mut variables = player
             .map(|player| player.variables.clone())
             .unwrap_or_default();
-        variables.apply_definitions(&glossary.varbits);
+        variables.apply_definitions(&symbols.varbits);
         warn_if_torn(&capture);
         match &args.find {
             Some(thing) => (
                 find(
                     thing,
-                    |var| variables.get(&glossary.varbits, var.kind, var.id),
-                    &glossary,
+                    |var| variables.get(&symbols.varbits, var.kind, var.id),
+                    &symbols,
                 )?,
-                glossary,
+                symbols,
             ),
             None => (
-                values(variables.values(&glossary.varbits), &glossary),
-                glossary,
+                values(variables.values(&symbols.varbits), &symbols),
+                symbols,
             ),
         }
     };
@@ -111,10 +111,10 @@ pub fn run(args: Args) -> Result<Outcome> {
         write!(out, "{}", answer.text)?
     }
     out.flush()?;
-    if glossary.varbits.is_empty() {
+    if symbols.varbits.is_empty() {
         note(format_args!("note: {NO_VARBITS}"));
     }
-    warn_of_cache(&glossary);
+    warn_of_cache(&symbols);
     Ok(Outcome::Success)
 }
 
@@ -142,7 +142,7 @@ fn player(context: &Context, args: &Args) -> Result<Option<u32>> {
     }
 }
 
-fn values(values: Values, glossary: &Glossary) -> Answer {
+fn values(values: Values, symbols: &Symbols) -> Answer {
     let numbers = |all: BTreeMap<u32, i64>| {
         all.into_iter()
             .map(|(id, value)| (id, Reading::Number(value)))
@@ -169,17 +169,17 @@ fn values(values: Values, glossary: &Glossary) -> Answer {
             .map(|(id, value)| (id.to_string(), value.to_json()))
             .collect();
         for (var, value) in all.into_iter().map(|(id, value)| (Var { kind, id }, value)) {
-            let mut controls = describe::controls(var, value.number(), glossary);
+            let mut controls = describe::controls(var, value.number(), symbols);
             if controls.len() > 1 {
                 controls = vec![
                     controls.swap_remove(0),
                     format!("and {} more", controls.len()),
                 ];
             }
-            let bits = describe::bits_of(var, glossary).unwrap_or_default();
+            let bits = describe::bits_of(var, symbols).unwrap_or_default();
             table.push(&[
                 &var,
-                &glossary.name(var).unwrap_or(""),
+                &symbols.name(var).unwrap_or(""),
                 &value,
                 &bits,
                 &controls.join(", "),
@@ -196,12 +196,12 @@ fn values(values: Values, glossary: &Glossary) -> Answer {
     }
 }
 
-fn between(digest: &Digest, player: Option<u32>, args: &Args) -> Result<Answer> {
-    let marks = Marks::of(digest.index.capture())?;
-    let glossary = &digest.glossary;
+fn between(indexed: &IndexedCapture, player: Option<u32>, args: &Args) -> Result<Answer> {
+    let marks = Marks::of(indexed.index.capture())?;
+    let symbols = &indexed.symbols;
     let round = |(pair, acted): (&[String], bool)| {
         let [a, b] = [marks.resolve(&pair[0])?, marks.resolve(&pair[1])?]
-            .map(|seq| digest.index.rows_through(seq));
+            .map(|seq| indexed.index.rows_through(seq));
         Ok(Round {
             rows: a.min(b)..a.max(b),
             acted,
@@ -213,7 +213,7 @@ fn between(digest: &Digest, player: Option<u32>, args: &Args) -> Result<Answer> 
         .map(|pair| (pair, true))
         .chain(args.idle.chunks(2).map(|pair| (pair, false)));
     let candidates = hunt::hunt(
-        digest,
+        indexed,
         player,
         &pairs.map(round).collect::<Result<Vec<_>>>()?,
     );
@@ -225,15 +225,15 @@ fn between(digest: &Digest, player: Option<u32>, args: &Args) -> Result<Answer> 
     let mut muted = Vec::new();
     for candidate in &candidates {
         let var = candidate.var;
-        let seq = digest.seq(candidate.last).unwrap_or(0);
+        let seq = indexed.seq(candidate.last).unwrap_or(0);
         let (old, new) = candidate
-            .values(digest)
+            .values(indexed)
             .context("the capture changed while it was read")?;
-        let name = glossary.name(var);
+        let name = symbols.name(var);
         let reason = candidate.reason();
         if args.all || candidate.muted.is_none() {
             let effect =
-                describe::effect(var, old.number(), new.number(), glossary).unwrap_or_default();
+                describe::effect(var, old.number(), new.number(), symbols).unwrap_or_default();
             table.push(&[
                 &var,
                 &name.unwrap_or(""),
@@ -267,18 +267,18 @@ fn between(digest: &Digest, player: Option<u32>, args: &Args) -> Result<Answer> 
     })
 }
 
-fn history(digest: &Digest, player: Option<u32>, var: Var, at: u64) -> Answer {
-    let end = digest.index.rows_through(at);
-    let glossary = &digest.glossary;
-    let rows = digest
+fn history(indexed: &IndexedCapture, player: Option<u32>, var: Var, at: u64) -> Answer {
+    let end = indexed.index.rows_through(at);
+    let symbols = &indexed.symbols;
+    let rows = indexed
         .history(player)
         .trail(var)
         .iter()
         .take_while(|&&row| row < end);
     let mut table = Table::new(&[">seq", "time", ">old", ">new", "effect"]);
     let mut changes = Vec::new();
-    for entry in rows.filter_map(|&row| digest.entry(var, row)) {
-        let effect = describe::effect(var, entry.old.number(), entry.new.number(), glossary)
+    for entry in rows.filter_map(|&row| indexed.entry(var, row)) {
+        let effect = describe::effect(var, entry.old.number(), entry.new.number(), symbols)
             .unwrap_or_default();
         table.push(&[
             &entry.seq,
@@ -291,11 +291,11 @@ fn history(digest: &Digest, player: Option<u32>, var: Var, at: u64) -> Answer {
         let new = entry.new.to_json();
         changes.push(json!({ "seq": entry.seq, "time_us": entry.time_us, "old": old, "new": new }));
     }
-    let value = digest.value(player, var, end);
-    let controls = describe::controls(var, value.number(), glossary);
-    let mut text = format!("{} = {value}\n", describe::label(var, glossary));
+    let value = indexed.value(player, var, end);
+    let controls = describe::controls(var, value.number(), symbols);
+    let mut text = format!("{} = {value}\n", describe::label(var, symbols));
     text.extend(controls.iter().map(|line| format!("  {line}\n")));
-    if let Some(ruler) = Ruler::of(digest, player, var, end) {
+    if let Some(ruler) = Ruler::of(indexed, player, var, end) {
         text.push('\n');
         let lines = ruler
             .head
@@ -309,24 +309,21 @@ fn history(digest: &Digest, player: Option<u32>, var: Var, at: u64) -> Answer {
     } else {
         format!("\n{table}")
     };
-    let name = glossary.name(var);
+    let name = symbols.name(var);
     let value = value.to_json();
     let json = json!({ "var": var.kind, "id": var.id, "name": name, "value": value, "controls": controls, "changes": changes });
     Answer { text, json }
 }
 
-fn find(thing: &str, value_of: impl Fn(Var) -> i64, glossary: &Glossary) -> Result<Answer> {
-    let catalog = glossary
-        .catalog
-        .as_deref()
-        .context("--find needs --cache")?;
+fn find(thing: &str, value_of: impl Fn(Var) -> i64, symbols: &Symbols) -> Result<Answer> {
+    let catalog = symbols.catalog.as_deref().context("--find needs --cache")?;
     let mut table = Table::new(&["variable", "name", ">value", "controls"]);
     let mut found = Vec::new();
     for multi in catalog.search(None, thing) {
         let Some(var) = multi.variable().map(Var::from) else {
             continue;
         };
-        let name = glossary.name(var);
+        let name = symbols.name(var);
         let value = value_of(var);
         table.push(&[
             &var,

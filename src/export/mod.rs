@@ -16,15 +16,15 @@ pub use summary::Exported;
 
 use crate::analysis::diff::assignment;
 use crate::analysis::filter::Filter;
-use crate::analysis::glossary::Glossary;
 use crate::analysis::history::Var;
-use crate::analysis::notebook::Notebook;
+use crate::analysis::symbols::Symbols;
+use crate::analysis::var_prefs::VarPrefs;
 use crate::cache::{Catalog, Definitions};
 use crate::capture::{Capture, Context};
 use crate::files::{self, Existing};
 pub use crate::privacy::LeftOut;
-use crate::privacy::{Cleaner, Survey, Unknown, definition};
-use crate::record::{Body, ConnId, Glance, Header, Record, VarKind};
+use crate::privacy::{Cleaner, PersonalValues, Unknown, definition};
+use crate::record::{Body, ConnId, Header, Record, RecordRef, VarKind};
 use crate::wire::BySide;
 
 /// The default keeps every game connection whole, as a capture.
@@ -110,7 +110,7 @@ pub(crate) fn export_with(
             seq: 0,
             gaps,
         };
-        capture.scan(|glance| pass.take(glance).map(ControlFlow::Continue))
+        capture.scan(|record_ref| pass.take(record_ref).map(ControlFlow::Continue))
     })?;
     Ok(exported)
 }
@@ -131,11 +131,11 @@ impl Plan {
         capture: &Capture,
         options: &ExportOptions,
         held: BTreeSet<Var>,
-    ) -> Result<(Self, Survey)> {
-        let glossary =
-            Glossary::new(options.catalog.clone(), Notebook::default()).read_ahead(capture)?;
+    ) -> Result<(Self, PersonalValues)> {
+        let symbols =
+            Symbols::new(options.catalog.clone(), VarPrefs::default()).read_ahead(capture)?;
         let filter =
-            Filter::for_capture(options.filter.as_deref().unwrap_or(""), capture, &glossary)?;
+            Filter::for_capture(options.filter.as_deref().unwrap_or(""), capture, &symbols)?;
         let span = options.span.clone().unwrap_or(0..=u64::MAX);
         let mut plan = Self {
             filter,
@@ -145,7 +145,7 @@ impl Plan {
             is_partial: false,
             held,
         };
-        let mut survey = Survey::default();
+        let mut survey = PersonalValues::default();
         let mut js5 = BTreeSet::new();
         options
             .own_names
@@ -153,19 +153,20 @@ impl Plan {
             .for_each(|name| survey.add_own_name(name));
         let mut logins = BTreeSet::new();
         let mut selected = BTreeSet::new();
-        capture.scan(|glance| {
-            survey.learn(glance)?;
-            let conn = glance.conn.unwrap_or(0);
-            let is_selected = plan.selects(glance);
+        capture.scan(|record_ref| {
+            survey.learn(record_ref)?;
+            let conn = record_ref.conn.unwrap_or(0);
+            let is_selected = plan.selects(record_ref);
             selected.extend(is_selected.then_some(conn));
-            logins
-                .extend((glance.kind == "login" && glance.seq <= *plan.span.end()).then_some(conn));
-            js5.extend((glance.kind == "js5_hello").then_some(conn));
-            if glance.is_packet() && is_selected {
-                plan.last_packets.insert(conn, glance.seq);
+            logins.extend(
+                (record_ref.kind == "login" && record_ref.seq <= *plan.span.end()).then_some(conn),
+            );
+            js5.extend((record_ref.kind == "js5_hello").then_some(conn));
+            if record_ref.is_packet() && is_selected {
+                plan.last_packets.insert(conn, record_ref.seq);
             }
-            plan.is_partial |= glance.is_packet() && !is_selected;
-            plan.hold(glance, &survey.facts.context)
+            plan.is_partial |= record_ref.is_packet() && !is_selected;
+            plan.hold(record_ref, &survey.facts.context)
                 .map(ControlFlow::Continue)
         })?;
         let is_filtered = !plan.filter.text().is_empty();
@@ -190,25 +191,26 @@ impl Plan {
         Ok((plan, survey))
     }
 
-    fn selects(&self, glance: &Glance) -> bool {
-        self.span.contains(&glance.seq) && self.filter.matches(glance)
+    fn selects(&self, record_ref: &RecordRef) -> bool {
+        self.span.contains(&record_ref.seq) && self.filter.matches(record_ref)
     }
 
-    fn hold(&mut self, glance: &Glance, context: &Context) -> Result<()> {
-        if glance.seq > *self.span.end() {
+    fn hold(&mut self, record_ref: &RecordRef, context: &Context) -> Result<()> {
+        if record_ref.seq > *self.span.end() {
             return Ok(());
         }
-        self.held.extend(glance.changes.iter().map(|change| Var {
-            kind: change.var,
-            id: change.id,
-        }));
+        self.held
+            .extend(record_ref.changes.iter().map(|change| Var {
+                kind: change.var,
+                id: change.id,
+            }));
         self.held.extend(
-            definition(context, glance)
-                .and_then(|def| assignment(glance, def))
+            definition(context, record_ref)
+                .and_then(|def| assignment(record_ref, def))
                 .map(|(var, _)| var),
         );
-        if glance.kind == "state"
-            && let Body::State(state) = glance.record()?.body
+        if record_ref.kind == "state"
+            && let Body::State(state) = record_ref.record()?.body
         {
             for (kind, values) in [
                 (VarKind::Varp, state.varps),
@@ -222,17 +224,18 @@ impl Plan {
         Ok(())
     }
 
-    fn keeps(&self, glance: &Glance) -> bool {
-        let Some(conn) = glance.conn else {
-            return matches!(glance.kind, "protocol" | "definitions") || self.selects(glance);
+    fn keeps(&self, record_ref: &RecordRef) -> bool {
+        let Some(conn) = record_ref.conn else {
+            return matches!(record_ref.kind, "protocol" | "definitions")
+                || self.selects(record_ref);
         };
         self.connections.contains(&conn)
-            && match glance.kind {
+            && match record_ref.kind {
                 "open" | "login" | "login_response" | "game_start" | "js5_hello" | "state"
-                | "skipped" | "close" => glance.seq <= *self.span.end(),
+                | "skipped" | "close" => record_ref.seq <= *self.span.end(),
                 // The packets that it voids are gone already.
                 "retract" => false,
-                _ => self.selects(glance),
+                _ => self.selects(record_ref),
             }
     }
 
@@ -274,19 +277,19 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn take(&mut self, glance: &Glance) -> Result<()> {
-        let is_kept = self.plan.keeps(glance);
-        if !is_kept && glance.changes.is_empty() {
-            self.exported.js5_left_out |= glance.kind == "js5_hello";
+    fn take(&mut self, record_ref: &RecordRef) -> Result<()> {
+        let is_kept = self.plan.keeps(record_ref);
+        if !is_kept && record_ref.changes.is_empty() {
+            self.exported.js5_left_out |= record_ref.kind == "js5_hello";
             return Ok(());
         }
-        let mut record = glance.record()?;
-        let def = if glance.is_packet() {
-            definition(self.cleaner.context(), glance)
+        let mut record = record_ref.record()?;
+        let def = if record_ref.is_packet() {
+            definition(self.cleaner.context(), record_ref)
         } else {
             None
         };
-        let is_clean = def.is_some_and(|def| self.cleaner.leaves_alone(glance, def));
+        let is_clean = def.is_some_and(|def| self.cleaner.leaves_alone(record_ref, def));
         let left_out = if is_clean {
             None
         } else {
@@ -294,14 +297,17 @@ impl Pass<'_> {
         };
         match &mut record.body {
             Body::Packet(packet) if self.plan.is_partial && !is_kept => {
-                self.gaps.skip(glance.conn, &packet.changes)
+                self.gaps.skip(record_ref.conn, &packet.changes)
             }
             Body::Packet(packet) if self.plan.is_partial => {
-                if let Some(body) = self.gaps.bridge(glance.conn, glance.seq, &packet.changes) {
+                if let Some(body) =
+                    self.gaps
+                        .bridge(record_ref.conn, record_ref.seq, &packet.changes)
+                {
                     self.write(Record {
-                        seq: glance.seq.saturating_sub(1),
-                        time_us: glance.time_us,
-                        conn: glance.conn,
+                        seq: record_ref.seq.saturating_sub(1),
+                        time_us: record_ref.time_us,
+                        conn: record_ref.conn,
                         body,
                     })?;
                 }
@@ -321,7 +327,7 @@ impl Pass<'_> {
         }
         if is_kept {
             self.exported
-                .note(glance, left_out, self.cleaner.typed(&record));
+                .note(record_ref, left_out, self.cleaner.typed(&record));
             self.write(record)?;
         }
         Ok(())

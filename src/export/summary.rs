@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::LeftOut;
 use crate::analysis::describe::count;
 use crate::analysis::diff::packet_name;
-use crate::record::Glance;
+use crate::record::RecordRef;
 use crate::wire::text::printable;
 
 /// Different texts. The rest are counted.
@@ -35,7 +35,7 @@ impl Exported {
 
     pub(super) fn note(
         &mut self,
-        record: &Glance,
+        record: &RecordRef,
         left_out: Option<LeftOut>,
         typed: Option<String>,
     ) {

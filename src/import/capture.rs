@@ -14,7 +14,7 @@ use crate::capture::{Capture, Context};
 use crate::decode::blame::FaultyWriter;
 use crate::decode::{Decoder, JoinedGame, Settings};
 use crate::protocol::Protocol;
-use crate::record::{Body, Code, ConnId, Finding, GameStart, Glance, Open, Record, Undecoded};
+use crate::record::{Body, Code, ConnId, Finding, GameStart, Open, Record, RecordRef, Undecoded};
 use crate::wire::{BySide, Side};
 
 /// A login's responses mask at most 64 KiB each.
@@ -55,13 +55,13 @@ pub fn read(
     output.header.partial = capture.header().partial;
     let mut rebuilder = Rebuilder::new(capture)?;
     let mut read = 0;
-    capture.scan(|glance| {
-        read += glance.line.len() as u64;
-        if glance.seq % 4096 == 0 {
+    capture.scan(|record_ref| {
+        read += record_ref.line.len() as u64;
+        if record_ref.seq % 4096 == 0 {
             progress(read);
         }
-        output.time_us = glance.time_us;
-        rebuilder.feed(glance, settings, &mut output.decoder)?;
+        output.time_us = record_ref.time_us;
+        rebuilder.feed(record_ref, settings, &mut output.decoder)?;
         output.drain().map(ControlFlow::Continue)
     })?;
     if capture.is_torn() {
@@ -78,7 +78,7 @@ pub fn decode_again(
     capture: &Capture,
     settings: Settings,
     wanted: impl Fn(ConnId) -> bool,
-    mut each: impl FnMut(&Glance) -> Result<()>,
+    mut each: impl FnMut(&RecordRef) -> Result<()>,
 ) -> Result<()> {
     let settings = Arc::new(settings);
     let mut rebuilder = Rebuilder::new(capture)?;
@@ -89,18 +89,18 @@ pub fn decode_again(
         lines.clear();
         decoder.journal().take_lines(&mut lines);
         for line in str::from_utf8(&lines)?.lines() {
-            let glance = Glance::parse(line)?;
-            each(&Glance {
-                conn: glance.conn.map(|conn| numbers[conn as usize - 1]),
-                ..glance
+            let record_ref = RecordRef::parse(line)?;
+            each(&RecordRef {
+                conn: record_ref.conn.map(|conn| numbers[conn as usize - 1]),
+                ..record_ref
             })?;
         }
         Ok(ControlFlow::Continue(()))
     };
-    capture.scan(|glance| {
-        time_us = glance.time_us;
-        if glance.conn.is_none_or(&wanted) {
-            rebuilder.feed(glance, &settings, &mut decoder)?;
+    capture.scan(|record_ref| {
+        time_us = record_ref.time_us;
+        if record_ref.conn.is_none_or(&wanted) {
+            rebuilder.feed(record_ref, &settings, &mut decoder)?;
         }
         drain(&mut decoder, &rebuilder.numbers)
     })?;
@@ -123,20 +123,28 @@ impl Rebuilder {
         })
     }
 
-    fn feed(&mut self, glance: &Glance, settings: &Settings, decoder: &mut Decoder) -> Result<()> {
-        let time_us = glance.time_us;
-        if let (true, Some(number), Some(from), Some(opcode)) =
-            (glance.is_packet(), glance.conn, glance.from, glance.opcode)
-            && !self.incomplete.contains(&(number, from))
+    fn feed(
+        &mut self,
+        record_ref: &RecordRef,
+        settings: &Settings,
+        decoder: &mut Decoder,
+    ) -> Result<()> {
+        let time_us = record_ref.time_us;
+        if let (true, Some(number), Some(from), Some(opcode)) = (
+            record_ref.is_packet(),
+            record_ref.conn,
+            record_ref.from,
+            record_ref.opcode,
+        ) && !self.incomplete.contains(&(number, from))
         {
             if let (Some(protocol), Some(connection), Some(payload)) = (
                 self.old.protocol(number),
                 self.connections.get_mut(&number),
-                glance.payload,
+                record_ref.payload,
             ) && let Some(writers) = &mut connection.writers
             {
                 let mut payload = const_hex::decode(payload)
-                    .with_context(|| format!("record {} is damaged", glance.seq))?;
+                    .with_context(|| format!("record {} is damaged", record_ref.seq))?;
                 unblank(
                     &mut payload,
                     protocol
@@ -149,7 +157,7 @@ impl Rebuilder {
             }
             return Ok(());
         }
-        let record = glance.record()?;
+        let record = record_ref.record()?;
         self.old.apply_record(&record);
         let Some(number) = record.conn else {
             if !matches!(record.body, Body::Protocol(_) | Body::Other) {
@@ -179,7 +187,7 @@ impl Rebuilder {
         }
         connection
             .restate(record, settings, decoder)
-            .with_context(|| format!("record {} is damaged", glance.seq))
+            .with_context(|| format!("record {} is damaged", record_ref.seq))
     }
 }
 

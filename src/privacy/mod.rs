@@ -1,7 +1,7 @@
 //! What may be kept. Privacy is a list of what may stay: bytes that no layout accounts for could be anything.
 //!
 //! While traffic is decoded, [`packet`], [`login`], [`Passwords`] and [`PinScreen`] keep secrets out of the capture.
-//! For an export or a comparison, a [`Survey`] collects the personal values, and a [`Cleaner`] replaces them.
+//! For an export or a comparison, a [`PersonalValues`] collects the personal values, and a [`Cleaner`] replaces them.
 
 mod clean;
 mod info;
@@ -18,7 +18,7 @@ pub use pin::PinScreen;
 pub use pseudonyms::{
     PACKED_TEXT, Patterns, Pseudonyms, find_pseudonym, same_but_for_pseudonyms, user,
 };
-pub use survey::{Survey, definition};
+pub use survey::{PersonalValues, definition};
 
 /// What becomes of bytes that are not understood.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -15,7 +15,7 @@ use crate::cache::Huffman;
 use crate::capture::Context;
 use crate::protocol::layout::{Span, int_of};
 use crate::protocol::{Decoded, LoginKind, Meaning, PacketDef, Privacy, Protocol, Role};
-use crate::record::{Body, ConnId, Glance, Login, Packet, ProtocolText, Record};
+use crate::record::{Body, ConnId, Login, Packet, ProtocolText, Record, RecordRef};
 use crate::wire::address::host_and_port;
 use crate::wire::{BySide, Side, base37};
 
@@ -23,7 +23,7 @@ use crate::wire::{BySide, Side, base37};
 const GARBAGE_PACKETS: usize = 8;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct PersonalValues {
     pub facts: Facts,
     patterns: Patterns,
     /// The number in the pseudonym of each player who logged in.
@@ -56,47 +56,47 @@ struct Stream {
 }
 
 /// What the revision of its connection says of a packet.
-pub fn definition<'a>(context: &'a Context, packet: &Glance) -> Option<&'a PacketDef> {
+pub fn definition<'a>(context: &'a Context, packet: &RecordRef) -> Option<&'a PacketDef> {
     context
         .protocol(packet.conn?)?
         .packet(packet.from?, packet.opcode?)
 }
 
-impl Survey {
+impl PersonalValues {
     /// Takes a name that the user gave for their first player, such as a display name that no field holds.
     pub fn add_own_name(&mut self, name: &str) {
         self.patterns.name(name, &pseudonyms::user(1));
         self.facts.named.insert(Facts::ANY_PLAYER);
     }
 
-    pub fn learn(&mut self, glance: &Glance) -> Result<()> {
-        let conn = glance.conn.unwrap_or(0);
-        match glance.kind {
+    pub fn learn(&mut self, record_ref: &RecordRef) -> Result<()> {
+        let conn = record_ref.conn.unwrap_or(0);
+        match record_ref.kind {
             "packet" => {
-                self.follow_packet(conn, glance);
-                if definition(&self.facts.context, glance)
-                    .is_some_and(|def| self.may_tell(conn, def, glance))
+                self.follow_packet(conn, record_ref);
+                if definition(&self.facts.context, record_ref)
+                    .is_some_and(|def| self.may_tell(conn, def, record_ref))
                 {
-                    self.record(glance.record()?);
+                    self.record(record_ref.record()?);
                 }
             }
             "protocol" => {
-                let mut record = glance.record()?;
+                let mut record = record_ref.record()?;
                 if let Body::Protocol(revision) = &mut record.body {
                     add_todays_marks(revision);
                 }
                 self.facts.context.apply_record(&record);
             }
             "open" | "login" | "login_response" | "finding" | "bytes" => {
-                self.facts.context.apply(glance)?;
-                self.record(glance.record()?);
+                self.facts.context.apply(record_ref)?;
+                self.record(record_ref.record()?);
             }
-            _ => self.facts.context.apply(glance)?,
+            _ => self.facts.context.apply(record_ref)?,
         }
         Ok(())
     }
 
-    fn follow_packet(&mut self, conn: ConnId, packet: &Glance) {
+    fn follow_packet(&mut self, conn: ConnId, packet: &RecordRef) {
         let Some(from) = packet.from else { return };
         let recent = &mut self.streams.entry((conn, from)).or_default().recent;
         if recent.len() == GARBAGE_PACKETS {
@@ -121,7 +121,7 @@ impl Survey {
     }
 
     /// Whether the packet is worth parsing whole.
-    fn may_tell(&self, conn: ConnId, def: &PacketDef, packet: &Glance) -> bool {
+    fn may_tell(&self, conn: ConnId, def: &PacketDef, packet: &RecordRef) -> bool {
         match (
             def.decoder,
             self.facts.context.protocol(conn),

@@ -2,8 +2,8 @@
 
 mod code;
 mod finding;
-mod glance;
 mod hex;
+mod record_ref;
 mod summary;
 mod traffic;
 
@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 
 pub use code::Code;
 pub use finding::{Correction, Fault, Finding, Retract, Severity};
-pub use glance::{ChangeGlance, Glance};
 pub use hex::Hex;
+pub use record_ref::{ChangeGlance, RecordRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use summary::{KEEPS_UNKNOWN, clock, not_kept};

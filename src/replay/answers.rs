@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::analysis::diff::{Blocks, Rules, Sifted, hash, kind_of, packet_name};
 use crate::protocol::{PacketDef, Protocol};
-use crate::record::{Glance, LoginResponse};
+use crate::record::{LoginResponse, RecordRef};
 
 pub struct Answers<'a> {
     rules: &'a Rules,
@@ -38,7 +38,7 @@ impl<'a> Answers<'a> {
 
     pub fn in_packet(
         &self,
-        packet: &Glance,
+        packet: &RecordRef,
         def: &PacketDef,
         own_index: Option<u16>,
     ) -> Vec<Answer> {
@@ -71,7 +71,7 @@ impl<'a> Answers<'a> {
 }
 
 impl Answer {
-    pub fn in_words(&self, packet: &Glance) -> String {
+    pub fn in_words(&self, packet: &RecordRef) -> String {
         format!(
             "{}{} (seq {})",
             packet_name(packet),

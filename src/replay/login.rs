@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::credentials::{self, Fresh};
-use super::wire::Wire;
+use super::wire::Connections;
 use super::{ReplayOptions, upstream};
 use crate::decode::framing::{Keystream, PacketWriter};
 use crate::decode::split::GAME_SERVICE;
@@ -39,7 +39,7 @@ pub enum Entry {
     Failed(String),
 }
 
-pub struct Door<'a> {
+pub struct LoginClient<'a> {
     pub options: &'a ReplayOptions,
     pub ready_by: Instant,
     /// From the upstream's master index, once it has called ours out of date.
@@ -47,11 +47,11 @@ pub struct Door<'a> {
     pub notes: Vec<String>,
 }
 
-impl Door<'_> {
+impl LoginClient<'_> {
     /// Tries again where a refusal is no verdict on the server: a repacked cache, or a logout that is still under way.
     pub fn enter(
         &mut self,
-        wire: &mut Wire,
+        wire: &mut Connections,
         login: &Login,
         account: &mut Account,
         is_expected: bool,
@@ -81,7 +81,7 @@ impl Door<'_> {
         }
     }
 
-    fn fetch_crcs(&mut self, wire: &Wire, login: &Login) -> bool {
+    fn fetch_crcs(&mut self, wire: &Connections, login: &Login) -> bool {
         let socket = upstream::connect(&self.options.upstream, self.ready_by, self.options.timeout);
         let crcs = socket
             .and_then(|socket| upstream::crcs(socket, wire.protocol, login, &self.options.secrets));
@@ -93,7 +93,12 @@ impl Door<'_> {
         !self.crcs.is_empty()
     }
 
-    fn attempt(&mut self, wire: &mut Wire, login: &Login, account: &mut Account) -> Result<Entry> {
+    fn attempt(
+        &mut self,
+        wire: &mut Connections,
+        login: &Login,
+        account: &mut Account,
+    ) -> Result<Entry> {
         // A login makes a server load code and saves, so it gets longer than an answer in the game.
         let patience = self.options.timeout * 2;
         let mut socket = upstream::connect(&self.options.upstream, self.ready_by, patience)?;
@@ -135,7 +140,7 @@ impl Door<'_> {
 
     fn converse(
         &self,
-        wire: &mut Wire,
+        wire: &mut Connections,
         conn: ConnId,
         login: &Login,
         account: &mut Account,

@@ -21,7 +21,7 @@ use answers::Answers;
 use anyhow::{Context as _, Result, bail, ensure};
 pub use credentials::Secrets;
 use script::Script;
-use wire::Wire;
+use wire::Connections;
 
 use crate::analysis::diff::{self, Diff, DiffOptions, Preview, Scope};
 use crate::analysis::history::Var;
@@ -32,7 +32,7 @@ use crate::export::{ExportOptions, Exported, Terms, export_with};
 use crate::files::{Draft, Existing};
 use crate::privacy::Unknown;
 use crate::protocol::{Protocol, Switch};
-use crate::record::{Body, ConnId, Glance, Header, Login};
+use crate::record::{Body, ConnId, Header, Login, RecordRef};
 use crate::wire::{BySide, Side};
 
 #[derive(Clone)]
@@ -154,7 +154,7 @@ pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
         ..Settings::default()
     };
     let mut script = Script::new(
-        Wire::new(
+        Connections::new(
             &outline.protocol,
             Answers::new(&outline.protocol, &rules),
             settings,
@@ -164,7 +164,7 @@ pub fn replay(fixture: &Capture, options: &ReplayOptions) -> Result<Replayed> {
         options,
     )?;
     fixture.scan(|record| match edits.get(&record.seq) {
-        Some(edited) => script.take(&Glance::parse(edited)?),
+        Some(edited) => script.take(&RecordRef::parse(edited)?),
         None => script.take(record),
     })?;
     let played = script.finish()?;
@@ -243,16 +243,16 @@ impl Outline {
         let mut let_in = BTreeSet::new();
         let mut isaac = None;
         let mut keeps_unknown = fixture.header().keep_unknown;
-        fixture.scan(|glance| {
-            let has_bytes = glance.from == Some(Side::Server)
-                && glance.payload.is_some_and(|hex| !hex.is_empty());
-            keeps_unknown |= has_bytes && glance.fields.is_none() && !glance.redacted;
+        fixture.scan(|record_ref| {
+            let has_bytes = record_ref.from == Some(Side::Server)
+                && record_ref.payload.is_some_and(|hex| !hex.is_empty());
+            keeps_unknown |= has_bytes && record_ref.fields.is_none() && !record_ref.redacted;
             if matches!(
-                glance.kind,
+                record_ref.kind,
                 "protocol" | "login" | "login_response" | "game_start"
             ) {
-                let record = glance.record()?;
-                let conn = glance.conn.unwrap_or(0);
+                let record = record_ref.record()?;
+                let conn = record_ref.conn.unwrap_or(0);
                 context.apply_record(&record);
                 match record.body {
                     Body::Login(login) => drop(tries.insert(conn, (record.seq, *login))),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::wire::{Link, Wire};
+use super::wire::{Connections, Link};
 use crate::record::ConnId;
 
 /// A walk across the minimap takes fewer.
@@ -78,7 +78,12 @@ impl Pace {
     }
 
     /// Gives up once nothing that is owed has come for `patience`. Says whether all has.
-    fn collect(&mut self, wire: &mut Wire, conn: ConnId, patience: Duration) -> Result<bool> {
+    fn collect(
+        &mut self,
+        wire: &mut Connections,
+        conn: ConnId,
+        patience: Duration,
+    ) -> Result<bool> {
         let mut next = 0;
         while let Some(&(kind, count, _)) = self.owed.get(next) {
             if !wire.wait(conn, patience, |link| {
@@ -93,7 +98,12 @@ impl Pace {
     }
 
     /// For a keep-alive or the like, which waits no longer than it did in the recording.
-    pub fn before_routine(&mut self, wire: &mut Wire, conn: ConnId, time_us: u64) -> Result<()> {
+    pub fn before_routine(
+        &mut self,
+        wire: &mut Connections,
+        conn: ConnId,
+        time_us: u64,
+    ) -> Result<()> {
         let gap =
             Duration::from_micros(time_us.saturating_sub(self.sent_us)).min(Duration::from_secs(1));
         self.collect(wire, conn, gap).map(drop)
@@ -102,7 +112,7 @@ impl Pace {
     /// For an action of the player. Tells what it waited for in vain.
     pub fn before_action(
         &mut self,
-        wire: &mut Wire,
+        wire: &mut Connections,
         conn: ConnId,
         timeout: Duration,
     ) -> Result<Option<String>> {

@@ -9,14 +9,14 @@ use serde_json::Value;
 
 use super::answers::own_index;
 use super::credentials::account_name;
-use super::login::{Account, Door, Entry};
+use super::login::{Account, Entry, LoginClient};
 use super::pace::Pace;
-use super::wire::{Wire, echoes, is_tick};
+use super::wire::{Connections, echoes, is_tick};
 use super::{Outline, ReplayOptions};
 use crate::analysis::diff::{Difference, Kind, packet_name};
 use crate::privacy::{self, Patterns, Pseudonyms};
 use crate::protocol::{PacketDef, Role};
-use crate::record::{Body, ConnId, Glance, Login, Packet};
+use crate::record::{Body, ConnId, Login, Packet, RecordRef};
 use crate::wire::Side;
 
 /// How long to listen for extra answers at the end: as long as the recording did, within these bounds.
@@ -38,8 +38,8 @@ struct Playing {
 }
 
 pub struct Script<'a> {
-    wire: Wire<'a>,
-    door: Door<'a>,
+    wire: Connections<'a>,
+    login_client: LoginClient<'a>,
     options: &'a ReplayOptions,
     outline: &'a Outline,
     accounts: BTreeMap<u32, Account>,
@@ -63,7 +63,11 @@ pub struct Played {
 }
 
 impl<'a> Script<'a> {
-    pub fn new(wire: Wire<'a>, outline: &'a Outline, options: &'a ReplayOptions) -> Result<Self> {
+    pub fn new(
+        wire: Connections<'a>,
+        outline: &'a Outline,
+        options: &'a ReplayOptions,
+    ) -> Result<Self> {
         let mut accounts = BTreeMap::new();
         let mut patterns = Patterns::default();
         for login in outline.logins.values() {
@@ -90,7 +94,7 @@ impl<'a> Script<'a> {
                 .as_ref()
                 .and_then(|catalog| catalog.huffman()),
         )?;
-        let door = Door {
+        let login_client = LoginClient {
             options,
             ready_by: Instant::now() + options.wait,
             crcs: Vec::new(),
@@ -98,7 +102,7 @@ impl<'a> Script<'a> {
         };
         Ok(Self {
             wire,
-            door,
+            login_client,
             options,
             outline,
             accounts,
@@ -112,7 +116,7 @@ impl<'a> Script<'a> {
         })
     }
 
-    pub fn take(&mut self, record: &Glance) -> Result<ControlFlow<()>> {
+    pub fn take(&mut self, record: &RecordRef) -> Result<ControlFlow<()>> {
         let recorded = record.conn.unwrap_or(0);
         self.time_us = record.time_us;
         match (record.kind, record.from, self.playing.get_mut(&recorded)) {
@@ -153,7 +157,7 @@ impl<'a> Script<'a> {
         }
         let is_expected = self.outline.let_in.contains(&recorded);
         let account = self.accounts.get_mut(&login.player);
-        let (kind, summary) = match self.door.enter(
+        let (kind, summary) = match self.login_client.enter(
             &mut self.wire,
             login,
             account.expect("each login has one"),
@@ -199,7 +203,7 @@ impl<'a> Script<'a> {
         Ok(())
     }
 
-    fn expect(&mut self, recorded: ConnId, packet: &Glance) -> Option<()> {
+    fn expect(&mut self, recorded: ConnId, packet: &RecordRef) -> Option<()> {
         let playing = self.playing.get_mut(&recorded)?;
         let def = self.wire.protocol.packet(Side::Server, packet.opcode?)?;
         if def.role == Some(Role::Ping) {
@@ -228,8 +232,8 @@ impl<'a> Script<'a> {
             .or_default() += 1;
     }
 
-    fn send(&mut self, recorded: ConnId, glance: &Glance) -> Result<()> {
-        let Body::Packet(packet) = glance.record()?.body else {
+    fn send(&mut self, recorded: ConnId, record_ref: &RecordRef) -> Result<()> {
+        let Body::Packet(packet) = record_ref.record()?.body else {
             return Ok(());
         };
         let def = self.wire.protocol.packet(Side::Client, packet.opcode);
@@ -244,7 +248,8 @@ impl<'a> Script<'a> {
             }
             _ => Err("do not suit the revision"),
         };
-        let Ok((def, payload)) = sendable.inspect_err(|why| self.skip(why, packet_name(glance)))
+        let Ok((def, payload)) =
+            sendable.inspect_err(|why| self.skip(why, packet_name(record_ref)))
         else {
             return Ok(());
         };
@@ -273,8 +278,8 @@ impl<'a> Script<'a> {
         } else if is_action {
             let why = format!(
                 "the server closed the connection before {} (seq {}) was sent",
-                packet_name(glance),
-                glance.seq
+                packet_name(record_ref),
+                record_ref.seq
             );
             self.stopped = Some(Difference::new(Kind::Stopped, Side::Server, "replay", why));
         }
@@ -318,9 +323,9 @@ impl<'a> Script<'a> {
             return Ok(());
         };
         let note = pace.before_action(&mut self.wire, *conn, self.options.timeout)?;
-        self.door
+        self.login_client
             .notes
-            .extend(note.filter(|_| self.door.notes.len() < MAX_WAITS_NOTED));
+            .extend(note.filter(|_| self.login_client.notes.len() < MAX_WAITS_NOTED));
         Ok(())
     }
 
@@ -360,12 +365,12 @@ impl<'a> Script<'a> {
                 .iter()
                 .map(|(name, count)| format!("{name} ({count})"))
                 .collect();
-            self.door
+            self.login_client
                 .notes
                 .push(format!("not sent, since they {why}: {}", each.join(", ")));
         }
         Ok(Played {
-            notes: self.door.notes,
+            notes: self.login_client.notes,
             stopped: self.stopped,
             was_refused: self.was_refused,
         })
@@ -376,7 +381,7 @@ impl Playing {
     /// A reply to a ping takes the values of the live ping, and is dropped if there is none. Others stay as they are.
     fn as_reply(
         &mut self,
-        wire: &mut Wire,
+        wire: &mut Connections,
         def: &PacketDef,
         payload: Vec<u8>,
     ) -> Result<Option<Vec<u8>>> {

@@ -16,7 +16,7 @@ use crate::capture::CaptureWriter;
 use crate::decode::framing::PacketWriter;
 use crate::decode::{Decoder, Settings};
 use crate::protocol::{PacketDef, Protocol, Role, Stateful};
-use crate::record::{Body, Code, ConnId, Ending, Glance, LoginResponse, Open, Opener, Severity};
+use crate::record::{Body, Code, ConnId, Ending, LoginResponse, Open, Opener, RecordRef, Severity};
 use crate::wire::Side;
 
 /// Servers drop a client after 15 s of silence or more. This is beyond the default timeout, so that a server which
@@ -64,7 +64,7 @@ pub fn is_tick(def: &PacketDef, protocol: &Protocol) -> bool {
         || def.role == Some(Role::TickEnd) && !protocol.tables[Side::Server].iter().any(is_info)
 }
 
-pub struct Wire<'a> {
+pub struct Connections<'a> {
     pub protocol: &'a Protocol,
     pub answers: Answers<'a>,
     decoder: Decoder,
@@ -76,7 +76,7 @@ pub struct Wire<'a> {
     sender: SyncSender<(ConnId, Vec<u8>)>,
 }
 
-impl<'a> Wire<'a> {
+impl<'a> Connections<'a> {
     pub fn new(
         protocol: &'a Protocol,
         answers: Answers<'a>,
@@ -265,17 +265,17 @@ impl<'a> Wire<'a> {
         self.decoder.journal().take_lines(&mut lines);
         let mut kept = Vec::new();
         for line in str::from_utf8(&lines)?.lines() {
-            let glance = Glance::parse(line)?;
-            let Some(link) = glance
+            let record_ref = RecordRef::parse(line)?;
+            let Some(link) = record_ref
                 .conn
                 .and_then(|conn| self.links.get_mut(&conn))
-                .filter(|_| !glance.is_packet())
+                .filter(|_| !record_ref.is_packet())
             else {
-                self.count(&glance);
+                self.count(&record_ref);
                 kept.extend(line.bytes().chain([b'\n']));
                 continue;
             };
-            let mut record = glance.record()?;
+            let mut record = record_ref.record()?;
             match &mut record.body {
                 Body::Login(login) => login.opened_with = link.opener,
                 Body::LoginResponse(response) => {
@@ -297,7 +297,7 @@ impl<'a> Wire<'a> {
         self.capture.append(&kept)
     }
 
-    fn count(&mut self, packet: &Glance) -> Option<()> {
+    fn count(&mut self, packet: &RecordRef) -> Option<()> {
         if packet.from != Some(Side::Server) {
             return None;
         }

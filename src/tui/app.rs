@@ -16,9 +16,9 @@ use super::dialogs::{Choice, Dialog, Menu, Prompt, Question, Reply};
 use super::input::Input;
 use super::model::Model;
 use super::screens::{Request, Screens, Tab};
-use super::{Export, Options, Redecode, Selection, look, panels};
-use crate::analysis::glossary::Glossary;
-use crate::analysis::notebook::Notebook;
+use super::{Export, Options, Redecode, Selection, panels, theme};
+use crate::analysis::symbols::Symbols;
+use crate::analysis::var_prefs::VarPrefs;
 
 /// The whole interface, apart from the terminal: it takes events and draws frames.
 pub struct App {
@@ -41,7 +41,7 @@ struct Source {
     /// Only a live capture has one.
     welcome: Option<Vec<String>>,
     /// As it was before any record was read.
-    glossary: Glossary,
+    symbols: Symbols,
     redecode: Option<Arc<Redecode>>,
     export: Option<Arc<Export>>,
 }
@@ -54,17 +54,17 @@ enum Task {
 }
 
 impl App {
-    pub fn new(options: Options, notebook: Notebook) -> Result<Self> {
+    pub fn new(options: Options, var_prefs: VarPrefs) -> Result<Self> {
         let source = Source {
             path: options.capture,
             welcome: options.live.map(|live| live.welcome),
-            glossary: Glossary::new(options.catalog, notebook),
+            symbols: Symbols::new(options.catalog, var_prefs),
             redecode: options.redecode.map(Arc::new),
             export: options.export.map(Arc::new),
         };
         let model = Model::open(
             &source.path,
-            source.glossary.clone(),
+            source.symbols.clone(),
             source.welcome.is_some(),
         )?;
         Ok(Self {
@@ -86,7 +86,7 @@ impl App {
         let Some((task, thread)) = self.task.take_if(|(_, thread)| thread.is_finished()) else {
             let changed = self.follow_replacement()? | self.model.work()?;
             if self.tabs.current == Tab::Findings && !self.model.is_busy() {
-                self.model.checker.start(&self.model.digest);
+                self.model.checker.start(&self.model.indexed);
             }
             return Ok(changed);
         };
@@ -110,14 +110,14 @@ impl App {
     /// Shows the file that has taken the capture's name, and says whether it did. The old one stays in view while
     /// there is no other, and while this proxy is writing it.
     fn follow_replacement(&mut self) -> Result<bool> {
-        let index = &self.model.digest.index;
+        let index = &self.model.indexed.index;
         let path = index.capture().path().to_owned();
         let is_ours = self.source.welcome.is_some() && path == self.source.path;
         let is_overwritten = index.is_overwritten();
         if !is_overwritten && (is_ours || !index.has_lost_its_name()) {
             return Ok(false);
         }
-        match Model::open(&path, self.source.glossary.clone(), false) {
+        match Model::open(&path, self.source.symbols.clone(), false) {
             Ok(model) => self.model = model,
             // What is being written there may not have its header yet.
             Err(_) if !is_overwritten || index.file_size() == 0 => return Ok(false),
@@ -163,7 +163,7 @@ impl App {
         let area = frame.area();
         let buffer = frame.buffer_mut();
         if area.width < 40 || area.height < 12 {
-            return look::prose(
+            return theme::prose(
                 "runetap needs 40 columns and 12 lines. q quits.",
                 area,
                 buffer,
@@ -179,11 +179,11 @@ impl App {
         ];
         let [top, alert_area, body, status, hints] = Layout::vertical(heights).areas(area);
         self.tabs.draw(&self.model, top, buffer);
-        look::put_all(alerts, alert_area, buffer);
+        theme::put_all(alerts, alert_area, buffer);
         let screen = self.screens.get(self.tabs.current);
         match &self.source.welcome {
             Some(welcome)
-                if self.model.growing && self.model.digest.stats.connections.is_empty() =>
+                if self.model.growing && self.model.indexed.stats.connections.is_empty() =>
             {
                 panels::welcome::draw(welcome, body, buffer);
             }
@@ -318,7 +318,7 @@ impl App {
             .export
             .clone()
             .context("run `runetap export` to export this capture")?;
-        let capture = self.model.digest.index.capture().clone();
+        let capture = self.model.indexed.index.capture().clone();
         self.start(Task::Export, "Exporting…", move || {
             export(&capture, selection)
         })
@@ -342,14 +342,14 @@ impl App {
     /// Shows another decoding of the same traffic, with the same filter and at the same moment.
     fn open(&mut self, path: &Path) -> Result<()> {
         let old = &self.model;
-        if path == old.digest.index.capture().path() {
+        if path == old.indexed.index.capture().path() {
             return Ok(());
         }
-        let mut glossary = self.source.glossary.clone();
-        glossary.notebook = old.digest.glossary.notebook.clone();
+        let mut symbols = self.source.symbols.clone();
+        symbols.var_prefs = old.indexed.symbols.var_prefs.clone();
         let mut model = Model::open(
             path,
-            glossary,
+            symbols,
             self.source.welcome.is_some() && path == self.source.path,
         )?;
         model.listing.set_filter(old.listing.filter().cloned());

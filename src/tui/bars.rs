@@ -6,9 +6,9 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Widget};
 
 use super::input::Input;
-use super::look::{self, ACCENT, FAINT};
 use super::model::Model;
 use super::screens::{Hints, Tab};
+use super::theme::{self, ACCENT, FAINT};
 use crate::analysis::describe::count;
 use crate::record::KEEPS_UNKNOWN;
 use crate::record::Severity;
@@ -36,7 +36,7 @@ impl Tabs {
 
     pub fn draw(&mut self, model: &Model, mut area: Rect, buffer: &mut Buffer) {
         let worst = model
-            .digest
+            .indexed
             .stats
             .severities
             .iter()
@@ -50,7 +50,7 @@ impl Tabs {
             if let (Tab::Findings, Some((&severity, &number))) = (tab, worst) {
                 line.push_span(Span::styled(
                     format!("({}) ", count(number, severity.as_str())),
-                    look::of_severity(severity),
+                    theme::of_severity(severity),
                 ));
             }
             self.areas[at] = Rect {
@@ -59,7 +59,7 @@ impl Tabs {
             };
             line.render(self.areas[at], buffer);
             if tab == self.current {
-                buffer.set_style(self.areas[at], look::SELECTED.bold());
+                buffer.set_style(self.areas[at], theme::SELECTED.bold());
             }
             area = Rect {
                 x: self.areas[at].right(),
@@ -68,19 +68,19 @@ impl Tabs {
             };
         }
         let file = model
-            .digest
+            .indexed
             .index
             .capture()
             .path()
             .file_name()
             .unwrap_or_default()
             .to_string_lossy();
-        let live = Span::styled(if model.growing { "● live " } else { "" }, look::CHANGED);
+        let live = Span::styled(if model.growing { "● live " } else { "" }, theme::CHANGED);
         let room = usize::from(area.width).saturating_sub(live.width() + 2);
         let file = if room < 8 {
             String::new()
         } else {
-            look::cut(&printable(&file), room) + " "
+            theme::cut(&printable(&file), room) + " "
         };
         Line::from(vec![Span::styled(file, FAINT), live])
             .right_aligned()
@@ -91,12 +91,12 @@ impl Tabs {
 /// What stays in view until the program ends.
 pub fn alerts(alerts: &[String], model: &Model, width: u16) -> Vec<Line<'static>> {
     let damaged = model
-        .digest
+        .indexed
         .index
         .first_damaged()
         .map(|line| format!("Line {line} of the capture is damaged, and is left out."));
     let keeps_unknown = model
-        .digest
+        .indexed
         .index
         .capture()
         .header()
@@ -106,7 +106,7 @@ pub fn alerts(alerts: &[String], model: &Model, width: u16) -> Vec<Line<'static>
     let lines = all.flat_map(|alert| wrap(&format!("! {}", printable(alert)), width));
     lines
         .take(MAX_ALERT_LINES)
-        .map(|line| Line::styled(line, look::ERROR))
+        .map(|line| Line::styled(line, theme::ERROR))
         .collect()
 }
 
@@ -115,9 +115,9 @@ pub fn status(model: &Model, banner: Option<String>, area: Rect, buffer: &mut Bu
     let lines: Vec<_> = match (&model.message, banner) {
         (Some(message), _) => {
             let (lead, style) = if message.is_error {
-                ("error: ", look::ERROR)
+                ("error: ", theme::ERROR)
             } else {
-                ("", look::STRONG)
+                ("", theme::STRONG)
             };
             let text = format!("{lead}{}", message.text);
             text.lines()
@@ -125,7 +125,7 @@ pub fn status(model: &Model, banner: Option<String>, area: Rect, buffer: &mut Bu
                 .map(|line| Line::styled(line, style))
                 .collect()
         }
-        (None, Some(banner)) => vec![Line::styled(format!(" {banner}"), look::CHANGED)],
+        (None, Some(banner)) => vec![Line::styled(format!(" {banner}"), theme::CHANGED)],
         (None, None) => vec![summary(model)],
     };
     let height = area.height.min(lines.len() as u16);
@@ -135,17 +135,17 @@ pub fn status(model: &Model, banner: Option<String>, area: Rect, buffer: &mut Bu
         ..area
     };
     Clear.render(area, buffer);
-    look::put_all(lines, area, buffer);
+    theme::put_all(lines, area, buffer);
 }
 
 fn summary(model: &Model) -> Line<'static> {
-    let index = &model.digest.index;
+    let index = &model.indexed.index;
     let listing = &model.listing;
     let mut line = Line::from(" ");
     line.extend(
         model
             .progress()
-            .map(|progress| Span::styled(format!("{progress} · "), look::WARNING)),
+            .map(|progress| Span::styled(format!("{progress} · "), theme::WARNING)),
     );
     line.extend(
         listing

@@ -3,7 +3,7 @@
 use std::thread::{self, JoinHandle};
 
 use crate::analysis::check::check;
-use crate::analysis::digest::Digest;
+use crate::analysis::indexed::IndexedCapture;
 use crate::record::Record;
 
 #[derive(Default)]
@@ -16,8 +16,8 @@ pub struct Checker {
 
 impl Checker {
     /// Until a check has ended, and if it failed, these are the findings as they were recorded.
-    pub fn findings<'a>(&'a self, digest: &'a Digest) -> &'a [Record] {
-        self.checked.as_ref().unwrap_or(&digest.stats.findings)
+    pub fn findings<'a>(&'a self, indexed: &'a IndexedCapture) -> &'a [Record] {
+        self.checked.as_ref().unwrap_or(&indexed.stats.findings)
     }
 
     pub fn is_running(&self) -> bool {
@@ -25,9 +25,9 @@ impl Checker {
     }
 
     /// Starts a check, unless nothing has happened that could change its outcome.
-    pub fn start(&mut self, digest: &Digest) {
-        let stats = &digest.stats;
-        let capture = digest.index.capture().clone();
+    pub fn start(&mut self, indexed: &IndexedCapture) {
+        let stats = &indexed.stats;
+        let capture = indexed.index.capture().clone();
         let closed = stats
             .connections
             .values()

@@ -8,7 +8,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::input::{Input, Motion};
-use super::look;
+use super::theme;
 
 #[derive(Clone, Debug, Default)]
 pub struct Cursor {
@@ -70,13 +70,13 @@ impl Cursor {
         mut line: impl FnMut(usize) -> Line<'a>,
     ) {
         for (index, row) in self.window(len, area).zip(area.rows()) {
-            look::put(&line(index), look::indented(row), buffer);
+            theme::put(&line(index), theme::indented(row), buffer);
             if index == self.at {
-                look::put(&Line::raw("▸"), row, buffer);
+                theme::put(&Line::raw("▸"), row, buffer);
                 buffer.set_style(
                     row,
                     if focused {
-                        look::SELECTED
+                        theme::SELECTED
                     } else {
                         Style::new().bold()
                     },

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use crate::analysis::describe::summary;
 use crate::analysis::filter::Filter;
-use crate::analysis::glossary::Glossary;
+use crate::analysis::symbols::Symbols;
 use crate::capture::{Index, Lines, Row};
-use crate::record::Glance;
+use crate::record::RecordRef;
 
 /// How many rows are tested between two looks at the clock.
 const BATCH: Row = 256;
@@ -33,14 +33,14 @@ pub enum Wanted {
 }
 
 impl Wanted {
-    fn is_in(&self, line: &str, glossary: &Glossary) -> bool {
-        Glance::parse(line).is_ok_and(|record| match self {
+    fn is_in(&self, line: &str, symbols: &Symbols) -> bool {
+        RecordRef::parse(line).is_ok_and(|record| match self {
             Self::Match(filter) => filter.matches(&record),
             Self::Text(search) => {
                 let has_it =
                     |text: String| text.to_lowercase().contains(&search.text().to_lowercase());
                 search.matches(&record)
-                    || summary(&record, glossary).is_ok_and(|summary| has_it(summary.text))
+                    || summary(&record, symbols).is_ok_and(|summary| has_it(summary.text))
             }
         })
     }
@@ -145,7 +145,7 @@ impl Listing {
     }
 
     /// Does a little of the filtering or the search. A search that ends empty-handed gives its message.
-    pub fn work(&mut self, index: &Index, glossary: &Glossary) -> Result<Option<String>> {
+    pub fn work(&mut self, index: &Index, symbols: &Symbols) -> Result<Option<String>> {
         if let Some(filter) = self.filter.as_ref()
             && self.tested < index.rows()
         {
@@ -174,7 +174,7 @@ impl Listing {
         let mut found = Vec::new();
         index.each_line(&mut self.lines, batch, |row, line| {
             let is_listed = || self.filter.is_none() || self.matches.binary_search(&row).is_ok();
-            found.extend((is_listed() && search.wanted.is_in(line, glossary)).then_some(row));
+            found.extend((is_listed() && search.wanted.is_in(line, symbols)).then_some(row));
         })?;
         if let Some(&row) = if search.forward {
             found.first()

@@ -10,11 +10,11 @@ mod cursor;
 mod dialogs;
 mod input;
 mod listing;
-mod look;
 mod model;
 mod panels;
 mod screens;
 mod terminal;
+mod theme;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -24,7 +24,7 @@ use anyhow::Result;
 pub use app::App;
 pub use terminal::bug_report;
 
-use crate::analysis::notebook::Notebook;
+use crate::analysis::var_prefs::VarPrefs;
 use crate::cache::Catalog;
 use crate::capture::Capture;
 
@@ -79,5 +79,5 @@ pub fn run(mut options: Options) -> Result<()> {
         .live
         .as_mut()
         .map(|live| std::mem::replace(&mut live.notices, std::sync::mpsc::channel().1));
-    terminal::run(App::new(options, Notebook::of_user()?)?, notices)
+    terminal::run(App::new(options, VarPrefs::of_user()?)?, notices)
 }

@@ -8,13 +8,13 @@ use anyhow::Result;
 
 use super::checker::Checker;
 use super::listing::Listing;
-use crate::analysis::digest::Digest;
 use crate::analysis::filter::Filter;
-use crate::analysis::glossary::Glossary;
 use crate::analysis::history::Var;
-use crate::analysis::notebook::Note;
+use crate::analysis::indexed::IndexedCapture;
+use crate::analysis::symbols::Symbols;
+use crate::analysis::var_prefs::Note;
 use crate::capture::{Marks, Row};
-use crate::record::Glance;
+use crate::record::RecordRef;
 use crate::wire::text::printable;
 
 /// The longest that a key waits for work on the capture.
@@ -28,7 +28,7 @@ pub struct Message {
 }
 
 pub struct Model {
-    pub digest: Digest,
+    pub indexed: IndexedCapture,
     pub listing: Listing,
     pub marks: Marks,
     pub checker: Checker,
@@ -39,19 +39,19 @@ pub struct Model {
     pub version: u64,
     /// Whether something is writing the file.
     pub growing: bool,
-    /// Takes over from a stale digest once it has caught up.
-    successor: Option<Digest>,
+    /// Takes over from a stale index once it has caught up.
+    successor: Option<IndexedCapture>,
     caught_up: bool,
     was_caught_up: bool,
 }
 
 impl Model {
-    pub fn open(path: &Path, glossary: Glossary, live: bool) -> Result<Self> {
-        let digest = Digest::open(path, glossary)?;
+    pub fn open(path: &Path, symbols: Symbols, live: bool) -> Result<Self> {
+        let indexed = IndexedCapture::open(path, symbols)?;
         Ok(Self {
-            listing: Listing::new(&digest.index, live)?,
-            marks: Marks::of(digest.index.capture())?,
-            digest,
+            listing: Listing::new(&indexed.index, live)?,
+            marks: Marks::of(indexed.index.capture())?,
+            indexed,
             checker: Checker::default(),
             player: None,
             message: None,
@@ -82,15 +82,15 @@ impl Model {
     }
 
     pub fn is_busy(&self) -> bool {
-        let filtering = self.listing.progress(&self.digest.index).is_some();
+        let filtering = self.listing.progress(&self.indexed.index).is_some();
         !self.caught_up || self.successor.is_some() || filtering || self.listing.is_searching()
     }
 
     /// What is being worked on, in words.
     pub fn progress(&self) -> Option<String> {
-        let index = &self.successor.as_ref().unwrap_or(&self.digest).index;
+        let index = &self.successor.as_ref().unwrap_or(&self.indexed).index;
         let read = || index.position() * 100 / index.file_size().max(1);
-        match self.listing.progress(&self.digest.index) {
+        match self.listing.progress(&self.indexed.index) {
             _ if self.successor.is_some() => Some(format!("correcting {}%", read())),
             _ if !self.was_caught_up => Some(format!("reading {}%", read())),
             Some(percent) => Some(format!("filtering {percent}%")),
@@ -102,7 +102,7 @@ impl Model {
     pub fn work(&mut self) -> Result<bool> {
         let deadline = Instant::now() + SLICE;
         let was_busy = self.is_busy();
-        let rows = self.digest.index.rows();
+        let rows = self.indexed.index.rows();
         self.caught_up = false;
         while self.is_busy() && Instant::now() < deadline {
             if !self.caught_up {
@@ -115,29 +115,29 @@ impl Model {
             }
             if let Some(failure) = self
                 .listing
-                .work(&self.digest.index, &self.digest.glossary)?
+                .work(&self.indexed.index, &self.indexed.symbols)?
             {
                 self.say(failure);
             }
         }
-        Ok(self.checker.collect() || was_busy || self.digest.index.rows() != rows)
+        Ok(self.checker.collect() || was_busy || self.indexed.index.rows() != rows)
     }
 
     fn read(&mut self) -> Result<()> {
-        let rows = self.digest.index.rows();
-        let varbits = Arc::as_ptr(self.digest.varbits());
-        self.caught_up = self.digest.extend(LINES_AT_ONCE)?;
-        if self.was_caught_up && self.digest.index.rows() > rows && !self.growing {
+        let rows = self.indexed.index.rows();
+        let varbits = Arc::as_ptr(self.indexed.varbits());
+        self.caught_up = self.indexed.extend(LINES_AT_ONCE)?;
+        if self.was_caught_up && self.indexed.index.rows() > rows && !self.growing {
             self.growing = true;
             self.listing.following |= self.selected().is_none_or(|row| row == 0);
         }
         self.was_caught_up |= self.caught_up;
         // A filter shares the definitions, so new ones move them.
-        if varbits != Arc::as_ptr(self.digest.varbits()) {
+        if varbits != Arc::as_ptr(self.indexed.varbits()) {
             self.filter_again();
         }
-        if self.caught_up && self.digest.is_stale() && self.successor.is_none() {
-            self.successor = Some(self.digest.with_hindsight()?);
+        if self.caught_up && self.indexed.is_stale() && self.successor.is_none() {
+            self.successor = Some(self.indexed.with_hindsight()?);
         }
         Ok(())
     }
@@ -151,25 +151,25 @@ impl Model {
         } else {
             None
         };
-        successor.glossary.notebook = self.digest.glossary.notebook.clone();
-        (self.digest, self.caught_up) = (successor, false);
+        successor.symbols.var_prefs = self.indexed.symbols.var_prefs.clone();
+        (self.indexed, self.caught_up) = (successor, false);
         self.filter_again();
         if let Some(seq) = selected {
             self.listing
-                .select(self.digest.index.rows_through(seq).saturating_sub(1));
+                .select(self.indexed.index.rows_through(seq).saturating_sub(1));
         }
     }
 
     fn filter_again(&mut self) {
         let again = |old: &Filter| {
-            Filter::parse(old.text(), &self.digest.glossary).unwrap_or_else(|_| old.clone())
+            Filter::parse(old.text(), &self.indexed.symbols).unwrap_or_else(|_| old.clone())
         };
         self.listing.set_filter(self.listing.filter().map(again));
         self.version += 1;
     }
 
     pub fn set_filter(&mut self, text: &str) -> Result<()> {
-        let filter = Filter::parse(text, &self.digest.glossary)?;
+        let filter = Filter::parse(text, &self.indexed.symbols)?;
         if let Some(row) = self.selected()
             && !self.listing.following
         {
@@ -179,15 +179,15 @@ impl Model {
         Ok(())
     }
 
-    /// The digest samples only some packets for the names of fields, and a filter must know those on the screen.
+    /// The index samples only some packets for the names of fields, and a filter must know those on the screen.
     pub fn learn_selected_words(&mut self) {
         let line = self
             .selected()
-            .and_then(|row| self.digest.index.line(row).ok())
+            .and_then(|row| self.indexed.index.line(row).ok())
             .unwrap_or_default();
-        Glance::parse(&line)
+        RecordRef::parse(&line)
             .iter()
-            .for_each(|record| self.digest.glossary.learn_words(record));
+            .for_each(|record| self.indexed.symbols.learn_words(record));
     }
 
     pub fn filter_text(&self) -> &str {
@@ -195,25 +195,25 @@ impl Model {
     }
 
     pub fn selected(&self) -> Option<Row> {
-        self.listing.selected(&self.digest.index)
+        self.listing.selected(&self.indexed.index)
     }
 
     pub fn selected_seq(&self) -> Option<u64> {
-        self.digest.seq(self.selected()?)
+        self.indexed.seq(self.selected()?)
     }
 
     /// The end of the rows that have happened at the selected record.
     pub fn moment(&self) -> Row {
         self.selected()
             .filter(|_| !self.listing.following)
-            .map_or(self.digest.index.rows(), |row| row + 1)
+            .map_or(self.indexed.index.rows(), |row| row + 1)
     }
 
     /// Selects a record, and drops a filter that hides it.
     pub fn reveal(&mut self, row: Row) {
         let hides = |filter: &Filter| {
             !self
-                .digest
+                .indexed
                 .index
                 .line(row)
                 .is_ok_and(|line| filter.matches_line(&line))
@@ -227,20 +227,20 @@ impl Model {
 
     /// Selects the record with this `seq`, or the nearest before it.
     pub fn reveal_seq(&mut self, seq: u64) {
-        self.reveal(self.digest.index.rows_through(seq).saturating_sub(1));
+        self.reveal(self.indexed.index.rows_through(seq).saturating_sub(1));
     }
 
     pub fn edit_note(&mut self, var: Var, change: impl FnOnce(&mut Note)) -> Result<()> {
         self.version += 1;
-        self.digest.glossary.notebook.edit(var, change)
+        self.indexed.symbols.var_prefs.edit(var, change)
     }
 
     /// The name of the player whose variables are shown, with the number if there are several.
     pub fn player_name(&self) -> Option<String> {
-        let id = self.digest.player_or_last(self.player);
+        let id = self.indexed.player_or_last(self.player);
         let name =
-            printable(&self.digest.glossary.context.players().get(&id)?.username).into_owned();
-        let several = self.digest.players().nth(1).is_some();
+            printable(&self.indexed.symbols.context.players().get(&id)?.username).into_owned();
+        let several = self.indexed.players().nth(1).is_some();
         Some(if several {
             format!("{name} (player {id})")
         } else {
@@ -250,12 +250,12 @@ impl Model {
     }
 
     pub fn next_player(&mut self) {
-        let current = self.digest.player_or_last(self.player);
+        let current = self.indexed.player_or_last(self.player);
         let next = self
-            .digest
+            .indexed
             .players()
             .find(|&id| id > current)
-            .or(self.digest.players().next());
+            .or(self.indexed.players().next());
         match next {
             Some(next) if next != current => self.player = Some(next),
             _ => self.say("The capture holds no other player's variables."),

@@ -377,7 +377,7 @@ fn cache_crcs_are_compared_by_archive_and_all_differing_is_told_from_one() {
             Compression::None,
         )
     });
-    let master = MasterIndex::build(&tables, |digest| [&[10], &digest[..]].concat()).unwrap();
+    let master = MasterIndex::build(&tables, |indexed| [&[10], &indexed[..]].concat()).unwrap();
     let js5 = Js5::accepted().fetch(255, 255, &container::pack(&master, Compression::None));
     let [a, b, c] = tables.map(|table| crc32fast::hash(&table));
     let found = |crcs: [u32; 3], response| {

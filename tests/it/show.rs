@@ -6,9 +6,9 @@ use std::process::Stdio;
 use insta::assert_snapshot;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use runetap::analysis::digest::Digest;
-use runetap::analysis::glossary::Glossary;
 use runetap::analysis::history::Var;
+use runetap::analysis::indexed::IndexedCapture;
+use runetap::analysis::symbols::Symbols;
 use runetap::capture::Capture;
 use runetap::demo::QUEST_STAGE;
 use runetap::record::State;
@@ -191,7 +191,7 @@ fn a_closed_pipe_ends_show_quietly() {
     show.arg("show")
         .arg(&story.path)
         .arg("--json")
-        .env("RUNETAP_NOTEBOOK", story.notebook());
+        .env("RUNETAP_NOTEBOOK", story.var_prefs());
     let mut child = show
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -350,7 +350,7 @@ fn the_history_gives_the_values_that_replaying_the_capture_gives_at_every_record
         }
     }
     let capture = Capture::open(&story.path).unwrap();
-    let digest = Digest::read(&story.path, Glossary::default()).unwrap();
+    let indexed = IndexedCapture::read(&story.path, Symbols::default()).unwrap();
     let vars = [
         "varp 29",
         "varp 5",
@@ -362,9 +362,9 @@ fn the_history_gives_the_values_that_replaying_the_capture_gives_at_every_record
     .map(|var| Var::parse(var).unwrap());
     for seq in 1..=story.seq {
         let context = capture.context_at(seq).unwrap();
-        let end = digest.index.rows_through(seq);
+        let end = indexed.index.rows_through(seq);
         let wanted = vars.map(|var| context.value(var.kind, var.id));
-        let got = vars.map(|var| digest.value(None, var, end).number());
+        let got = vars.map(|var| indexed.value(None, var, end).number());
         assert_eq!(got, wanted, "at {seq}");
     }
 }

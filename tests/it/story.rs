@@ -250,7 +250,7 @@ impl Story {
         }
     }
 
-    pub fn notebook(&self) -> PathBuf {
+    pub fn var_prefs(&self) -> PathBuf {
         self.folder.path().join("variables.json")
     }
 
@@ -258,7 +258,7 @@ impl Story {
         let mut runetap = Command::new(env!("CARGO_BIN_EXE_runetap"));
         runetap
             .current_dir(self.folder.path())
-            .env("RUNETAP_NOTEBOOK", self.notebook());
+            .env("RUNETAP_NOTEBOOK", self.var_prefs());
         runetap.args([command, "story.jsonl"]).args(args);
         runetap
     }

@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::style::Modifier;
-use runetap::analysis::notebook::Notebook;
+use runetap::analysis::var_prefs::VarPrefs;
 use runetap::tui::{App, Live, Options, Selection};
 use runetap::wire::Side;
 use serde_json::json;
@@ -33,7 +33,7 @@ impl User {
             capture: story.path.clone(),
             ..options
         };
-        let app = App::new(options, Notebook::open(story.notebook()).unwrap()).unwrap();
+        let app = App::new(options, VarPrefs::open(story.var_prefs()).unwrap()).unwrap();
         let mut user = Self {
             app,
             terminal: Terminal::new(TestBackend::new(width, height)).unwrap(),

@@ -1,8 +1,8 @@
 //! A varp bit by bit, with the span of each of its varbits.
 
-use crate::analysis::digest::Digest;
-use crate::analysis::glossary::Glossary;
 use crate::analysis::history::{Var, changed_bits, covered_bits};
+use crate::analysis::indexed::IndexedCapture;
+use crate::analysis::symbols::Symbols;
 use crate::capture::Row;
 use crate::record::VarKind;
 use crate::vars::extract;
@@ -26,28 +26,28 @@ pub struct Ruler {
 
 impl Ruler {
     /// Of the varp that is or holds a variable, as the variable's last change before the row `end` left it.
-    pub fn of(digest: &Digest, player: Option<u32>, var: Var, end: Row) -> Option<Self> {
+    pub fn of(indexed: &IndexedCapture, player: Option<u32>, var: Var, end: Row) -> Option<Self> {
         let id = match var.kind {
             VarKind::Varp => var.id,
-            VarKind::Varbit => digest.varbits().get(var.id)?.varp,
+            VarKind::Varbit => indexed.varbits().get(var.id)?.varp,
             VarKind::Varc | VarKind::VarcString => return None,
         };
         let varp = Var {
             kind: VarKind::Varp,
             id,
         };
-        let change = digest
+        let change = indexed
             .history(player)
             .last_change(var, end)
-            .and_then(|row| digest.entry(varp, row));
-        let now = || digest.value(player, varp, end);
+            .and_then(|row| indexed.entry(varp, row));
+        let now = || indexed.value(player, varp, end);
         let (old, new) = change.map_or_else(|| (now(), now()), |change| (change.old, change.new));
-        Some(Self::new(id, old.number(), new.number(), &digest.glossary))
+        Some(Self::new(id, old.number(), new.number(), &indexed.symbols))
     }
 
-    fn new(varp: u32, old: i64, new: i64, glossary: &Glossary) -> Self {
+    fn new(varp: u32, old: i64, new: i64, symbols: &Symbols) -> Self {
         let changed = changed_bits(old, new);
-        let covered = covered_bits(&glossary.varbits, varp);
+        let covered = covered_bits(&symbols.varbits, varp);
         let is_wide = i32::try_from(new).is_err() || (changed | covered) >> 32 != 0;
         let bytes = || {
             (0..if is_wide { 8u8 } else { 4 })
@@ -75,7 +75,7 @@ impl Ruler {
                 kind: VarKind::Varp,
                 id: varp,
             },
-            glossary,
+            symbols,
         );
         let digits = draw(&|bit| if new >> bit & 1 == 1 { '1' } else { '0' });
         let mut head = vec![
@@ -95,7 +95,7 @@ impl Ruler {
             head.push(line(draw(&mark), caption, true));
         }
 
-        let mut varbits = glossary.varbits.of_varp(varp).to_vec();
+        let mut varbits = symbols.varbits.of_varp(varp).to_vec();
         varbits.sort_by_key(|varbit| (varbit.lsb, varbit.msb));
         let varbits = varbits.iter().map(|varbit| {
             let var = Var {
@@ -118,7 +118,7 @@ impl Ruler {
             });
             RulerLine {
                 bits,
-                caption: format!("{}{value}", super::label(var, glossary)),
+                caption: format!("{}{value}", super::label(var, symbols)),
                 varbit: Some(var),
                 changed: old != new,
             }

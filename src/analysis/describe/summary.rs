@@ -4,11 +4,11 @@ use std::fmt::Write;
 
 use super::tree::{Node, first_fields};
 use super::{count, effect, label};
-use crate::analysis::glossary::Glossary;
 use crate::analysis::history::{Step, Var, each_step};
+use crate::analysis::symbols::Symbols;
 use crate::protocol::Sets;
 use crate::protocol::layout::{Nest, int_of};
-use crate::record::{Body, Glance, Packet, Record, VarKind, not_kept};
+use crate::record::{Body, Packet, Record, RecordRef, VarKind, not_kept};
 use crate::wire::Side;
 use crate::wire::text::printable;
 
@@ -26,27 +26,27 @@ pub struct Summary {
     pub text: String,
 }
 
-pub fn summary(glance: &Glance, glossary: &Glossary) -> serde_json::Result<Summary> {
-    let from = match glance.kind {
+pub fn summary(record_ref: &RecordRef, symbols: &Symbols) -> serde_json::Result<Summary> {
+    let from = match record_ref.kind {
         "js5_hello" | "js5_request" | "js5_control" | "login" => Some(Side::Client),
         "js5_status" | "js5_response" | "login_response" => Some(Side::Server),
         "finding" | "retract" => None,
-        _ => glance.from,
+        _ => record_ref.from,
     };
-    let name = match (glance.kind, glance.opcode) {
-        ("packet", _) if !glance.name.is_empty() => printable(&glance.name).into(),
+    let name = match (record_ref.kind, record_ref.opcode) {
+        ("packet", _) if !record_ref.name.is_empty() => printable(&record_ref.name).into(),
         ("packet", Some(opcode)) => format!("opcode {opcode}"),
         (kind, _) => printable(kind).into(),
     };
-    let text = match glance.kind {
-        _ if !glance.changes.is_empty() => changes(glance, glossary),
+    let text = match record_ref.kind {
+        _ if !record_ref.changes.is_empty() => changes(record_ref, symbols),
         // Reading these takes as long as thousands of other records do.
         "definitions" => "varbits and the names of variables".into(),
-        _ => match glance.record()? {
+        _ => match record_ref.record()? {
             ref record @ Record {
                 body: Body::Packet(ref packet),
                 ..
-            } => contents(record, packet, glossary),
+            } => contents(record, packet, symbols),
             record => record.body.summary(),
         },
     };
@@ -54,16 +54,16 @@ pub fn summary(glance: &Glance, glossary: &Glossary) -> serde_json::Result<Summa
 }
 
 /// Varbits come first, since their varp's value says less.
-fn changes(packet: &Glance, glossary: &Glossary) -> String {
+fn changes(packet: &RecordRef, symbols: &Symbols) -> String {
     let mut steps = Vec::new();
-    each_step(packet, &glossary.varbits, |step| steps.push(step));
+    each_step(packet, &symbols.varbits, |step| steps.push(step));
     steps.sort_by_key(|step| step.var.kind != VarKind::Varbit);
     let words = |Step { var, old, new }: &Step| {
         let effect =
-            effect(*var, old.number(), new.number(), glossary).map(|effect| format!("; {effect}"));
+            effect(*var, old.number(), new.number(), symbols).map(|effect| format!("; {effect}"));
         format!(
             "{}: {old} → {new}{}",
-            label(*var, glossary),
+            label(*var, symbols),
             effect.unwrap_or_default()
         )
     };
@@ -77,16 +77,16 @@ fn changes(packet: &Glance, glossary: &Glossary) -> String {
         .join(" · ")
 }
 
-fn contents(record: &Record, packet: &Packet, glossary: &Glossary) -> String {
+fn contents(record: &Record, packet: &Packet, symbols: &Symbols) -> String {
     let mut text = packet
         .mismatch
         .as_ref()
         .map(|why| format!("(!) {} ", printable(why)))
         .unwrap_or_default();
-    match (&packet.payload, restated(record, packet, glossary)) {
+    match (&packet.payload, restated(record, packet, symbols)) {
         (_, Some(words)) => text.push_str(&words),
         _ if !packet.fields.is_null() => {
-            let nodes = first_fields(record, &packet.fields, glossary, MAX_NODES);
+            let nodes = first_fields(record, &packet.fields, symbols, MAX_NODES);
             inline(&nodes, true, &mut text);
             text.push_str(if nodes.len() == MAX_NODES { " …" } else { "" });
         }
@@ -107,8 +107,8 @@ fn contents(record: &Record, packet: &Packet, glossary: &Glossary) -> String {
 }
 
 /// A packet that sets a variable to the value that it had.
-fn restated(record: &Record, packet: &Packet, glossary: &Glossary) -> Option<String> {
-    let kind = match glossary
+fn restated(record: &Record, packet: &Packet, symbols: &Symbols) -> Option<String> {
+    let kind = match symbols
         .context
         .protocol(record.conn?)?
         .packet(packet.from, packet.opcode)?
@@ -125,7 +125,7 @@ fn restated(record: &Record, packet: &Packet, glossary: &Glossary) -> Option<Str
     };
     Some(format!(
         "{} = {}, no change",
-        label(var, glossary),
+        label(var, symbols),
         int_of(&packet.fields["value"])?
     ))
 }

@@ -6,11 +6,11 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::{count, effect, label, quoted, readable};
-use crate::analysis::glossary::Glossary;
 use crate::analysis::history::{Step, Var, each_step};
+use crate::analysis::symbols::Symbols;
 use crate::protocol::layout::{Nest, Span};
 use crate::protocol::{Layout, LoginKind, Marks};
-use crate::record::{Body, Glance, Record, not_kept};
+use crate::record::{Body, Record, RecordRef, not_kept};
 use crate::wire::text::printable;
 
 /// Where a node leads.
@@ -65,8 +65,8 @@ pub struct Tree {
     pub covered: usize,
 }
 
-pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
-    let mut builder = Builder::new(record, glossary, usize::MAX);
+pub fn tree(record_ref: &RecordRef, record: &Record, symbols: &Symbols) -> Tree {
+    let mut builder = Builder::new(record, symbols, usize::MAX);
     match &record.body {
         Body::Packet(packet) => builder.members(&packet.fields, "", 0),
         Body::Protocol(protocol) => builder.nodes.push(Node::new(0, "name", &protocol.name)),
@@ -95,7 +95,7 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
         ..
     } = builder;
     if covered < bytes.len() {
-        let name = if covered == 0 && glance.fields.is_none() {
+        let name = if covered == 0 && record_ref.fields.is_none() {
             "no layout"
         } else {
             "not covered"
@@ -142,17 +142,17 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
         }
         _ => {}
     }
-    each_step(glance, &glossary.varbits, |Step { var, old, new }| {
+    each_step(record_ref, &symbols.varbits, |Step { var, old, new }| {
         let node = Node::new(
             0,
-            &format!("{}:", label(var, glossary)),
+            &format!("{}:", label(var, symbols)),
             &format!("{old} → {new}"),
         );
         nodes.push(Node {
             link: Some(Link::Var(var)),
             ..node
         });
-        let effect = effect(var, old.number(), new.number(), glossary);
+        let effect = effect(var, old.number(), new.number(), symbols);
         nodes.extend(effect.map(|effect| Node {
             link: Some(Link::Var(var)),
             ..Node::new(1, "", &effect)
@@ -169,17 +169,17 @@ pub fn tree(glance: &Glance, record: &Record, glossary: &Glossary) -> Tree {
 pub(super) fn first_fields(
     record: &Record,
     fields: &Value,
-    glossary: &Glossary,
+    symbols: &Symbols,
     limit: usize,
 ) -> Vec<Node> {
-    let mut builder = Builder::new(record, glossary, limit);
+    let mut builder = Builder::new(record, symbols, limit);
     builder.members(fields, "", 0);
     builder.nodes
 }
 
 /// Values come from the record, in which secrets are null. Only their places and types come from the layout.
 struct Builder<'a> {
-    glossary: &'a Glossary,
+    symbols: &'a Symbols,
     bytes: &'a [u8],
     covered: usize,
     /// By JSON pointer.
@@ -189,8 +189,8 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(record: &'a Record, glossary: &'a Glossary, limit: usize) -> Self {
-        let protocol = record.conn.and_then(|conn| glossary.context.protocol(conn));
+    fn new(record: &'a Record, symbols: &'a Symbols, limit: usize) -> Self {
+        let protocol = record.conn.and_then(|conn| symbols.context.protocol(conn));
         let shared = |name| protocol.and_then(|protocol| protocol.layout(name));
         let (bytes, layout, prefix): (&[u8], Option<&Layout>, _) = match &record.body {
             Body::Packet(packet) => {
@@ -251,7 +251,7 @@ impl<'a> Builder<'a> {
             .map(|span| (format!("{prefix}{}", span.pointer), span))
             .collect();
         Self {
-            glossary,
+            symbols,
             bytes,
             covered,
             spans,
@@ -308,7 +308,7 @@ impl<'a> Builder<'a> {
             .map(|span| span.marks)
             .or_else(by_name)
             .and_then(|marks| marks.meaning);
-        let (value, raw) = match meaning.and_then(|meaning| readable(value, meaning, self.glossary))
+        let (value, raw) = match meaning.and_then(|meaning| readable(value, meaning, self.symbols))
         {
             Some(meant) => (meant, Some(plain)),
             None => (plain, None),

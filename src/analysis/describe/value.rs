@@ -5,8 +5,8 @@ use std::net::Ipv4Addr;
 use serde_json::Value;
 
 use super::quoted;
-use crate::analysis::glossary::Glossary;
 use crate::analysis::history::Var;
+use crate::analysis::symbols::Symbols;
 use crate::cache::{Catalog, Config, Multi, Variable};
 use crate::protocol::Meaning;
 use crate::protocol::layout::int_of;
@@ -15,8 +15,8 @@ use crate::wire::base37;
 use crate::wire::text::printable;
 
 /// What a wire value stands for, where its meaning and the cache tell more than the value does.
-pub fn readable(value: &Value, meaning: Meaning, glossary: &Glossary) -> Option<String> {
-    let catalog = glossary.catalog.as_deref();
+pub fn readable(value: &Value, meaning: Meaning, symbols: &Symbols) -> Option<String> {
+    let catalog = symbols.catalog.as_deref();
     if meaning == Meaning::Huffman {
         return Some(quoted(
             &catalog?
@@ -28,14 +28,14 @@ pub fn readable(value: &Value, meaning: Meaning, glossary: &Glossary) -> Option<
     let named = |kind, id: i64| {
         Some(format!(
             "{id} {}",
-            printable(glossary.config_name(kind, id.try_into().ok()?)?)
+            printable(symbols.config_name(kind, id.try_into().ok()?)?)
         ))
     };
-    let interface = |id: i64| Some(printable(glossary.interface_name(id.try_into().ok()?)?));
+    let interface = |id: i64| Some(printable(symbols.interface_name(id.try_into().ok()?)?));
     let var = |kind| {
         Some(format!(
             "{number} {}",
-            printable(glossary.name(Var {
+            printable(symbols.name(Var {
                 kind,
                 id: number.try_into().ok()?
             })?)
@@ -79,19 +79,19 @@ pub fn readable(value: &Value, meaning: Meaning, glossary: &Glossary) -> Option<
 }
 
 /// `varbit 26 cook_progress`.
-pub fn label(var: Var, glossary: &Glossary) -> String {
-    glossary.name(var).map_or_else(
+pub fn label(var: Var, symbols: &Symbols) -> String {
+    symbols.name(var).map_or_else(
         || var.to_string(),
         |name| format!("{var} {}", printable(name)),
     )
 }
 
 /// Where a varbit lies, as `varp 29 bits 0-3`.
-pub fn bits_of(var: Var, glossary: &Glossary) -> Option<String> {
+pub fn bits_of(var: Var, symbols: &Symbols) -> Option<String> {
     if var.kind != VarKind::Varbit {
         return None;
     }
-    let varbit = glossary.varbits.get(var.id)?;
+    let varbit = symbols.varbits.get(var.id)?;
     let varp = varbit.varp;
     let lsb = varbit.lsb;
     let msb = varbit.msb;
@@ -103,8 +103,8 @@ pub fn bits_of(var: Var, glossary: &Glossary) -> Option<String> {
 }
 
 /// What each loc, NPC and hitmark that a variable transforms shows at this value.
-pub fn controls(var: Var, value: i64, glossary: &Glossary) -> Vec<String> {
-    let Some(catalog) = glossary.catalog.as_deref() else {
+pub fn controls(var: Var, value: i64, symbols: &Symbols) -> Vec<String> {
+    let Some(catalog) = symbols.catalog.as_deref() else {
         return Vec::new();
     };
     multis(var, catalog)
@@ -114,8 +114,8 @@ pub fn controls(var: Var, value: i64, glossary: &Glossary) -> Vec<String> {
 }
 
 /// What a change did to the first thing that it transformed, and to how many more.
-pub fn effect(var: Var, old: i64, new: i64, glossary: &Glossary) -> Option<String> {
-    let catalog = glossary.catalog.as_deref()?;
+pub fn effect(var: Var, old: i64, new: i64, symbols: &Symbols) -> Option<String> {
+    let catalog = symbols.catalog.as_deref()?;
     let mut altered = multis(var, catalog)
         .iter()
         .filter(|it| it.pick(old) != it.pick(new));

@@ -8,7 +8,7 @@ use crate::analysis::clock::{self, Action};
 use crate::analysis::history::{Reading, Var, changed_bits, each_step};
 use crate::cache::Varbit;
 use crate::protocol::PacketDef;
-use crate::record::{ConnId, Glance, VarKind};
+use crate::record::{ConnId, RecordRef, VarKind};
 use crate::vars::Varbits;
 use crate::wire::Side;
 
@@ -83,7 +83,7 @@ impl Track {
 }
 
 impl Clocks {
-    pub fn note(&mut self, packet: &Glance, def: Option<&PacketDef>, varbits: &Varbits) {
+    pub fn note(&mut self, packet: &RecordRef, def: Option<&PacketDef>, varbits: &Varbits) {
         let conn = packet.conn.unwrap_or(0);
         let now = packet.time_us;
         let connection = self.connections.entry(conn).or_insert(Connection {

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use crate::protocol::layout::JsonFields;
 use crate::protocol::{PacketDef, Slots};
-use crate::record::{Body, Glance, Hex};
+use crate::record::{Body, Hex, RecordRef};
 
 /// The packet's line with the payload that its fields stand for. `None` if they are those of its payload.
-pub fn edited_line(packet: &Glance, def: Option<&PacketDef>) -> Result<Option<String>> {
+pub fn edited_line(packet: &RecordRef, def: Option<&PacketDef>) -> Result<Option<String>> {
     let Some((def, layout)) = def
         .filter(|def| def.decoder.is_none())
         .and_then(|def| Some((def, def.layout.as_ref()?)))

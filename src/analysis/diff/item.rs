@@ -13,7 +13,7 @@ use crate::analysis::history::Var;
 use crate::capture::{Context, Row};
 use crate::privacy::{Cleaner, PACKED_TEXT, definition, find_pseudonym};
 use crate::protocol::PacketDef;
-use crate::record::{Body, Change, Glance, Hex, Record};
+use crate::record::{Body, Change, Hex, Record, RecordRef};
 
 /// The rest of a login's response is personal, or differs from day to day.
 const RESPONSE_FIELDS: [&str; 6] = [
@@ -69,8 +69,8 @@ impl<'a> Reader<'a> {
         self.cleaner.context()
     }
 
-    pub fn cleaned(&self, glance: &Glance) -> serde_json::Result<Record> {
-        let mut record = glance.record()?;
+    pub fn cleaned(&self, record_ref: &RecordRef) -> serde_json::Result<Record> {
+        let mut record = record_ref.record()?;
         self.cleaner.clean(&mut record);
         Ok(record)
     }
@@ -78,7 +78,7 @@ impl<'a> Reader<'a> {
     pub fn entry(
         &self,
         row: Row,
-        packet: &Glance,
+        packet: &RecordRef,
         def: Option<&PacketDef>,
         set: Option<(Var, Value)>,
     ) -> serde_json::Result<Entry> {
@@ -122,7 +122,7 @@ impl<'a> Reader<'a> {
     }
 
     /// One for each aspect of the own player that a player info packet has news of.
-    pub fn own_entries(&self, row: Row, packet: &Glance) -> serde_json::Result<Vec<Entry>> {
+    pub fn own_entries(&self, row: Row, packet: &RecordRef) -> serde_json::Result<Vec<Entry>> {
         let aspects = self.with_blocks(packet, |blocks, own_index| {
             blocks.aspects_in(packet, own_index, self.rules)
         });
@@ -140,7 +140,11 @@ impl<'a> Reader<'a> {
         Ok(entries)
     }
 
-    fn with_blocks<T>(&self, packet: &Glance, read: impl FnOnce(&Blocks, u16) -> T) -> Option<T> {
+    fn with_blocks<T>(
+        &self,
+        packet: &RecordRef,
+        read: impl FnOnce(&Blocks, u16) -> T,
+    ) -> Option<T> {
         let protocol = self.context().protocol(packet.conn?)?;
         let own_index = self.context().player_index(packet.conn?)?;
         let mut known = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
@@ -152,11 +156,11 @@ impl<'a> Reader<'a> {
         ))
     }
 
-    pub fn item(&self, glance: &Glance, aspect: Option<Aspect>) -> serde_json::Result<Item> {
-        let record = self.cleaned(glance)?;
+    pub fn item(&self, record_ref: &RecordRef, aspect: Option<Aspect>) -> serde_json::Result<Item> {
+        let record = self.cleaned(record_ref)?;
         let mut item = Item {
             seq: record.seq,
-            name: glance.kind.replace('_', " "),
+            name: record_ref.kind.replace('_', " "),
             opcode: None,
             aspect,
             payload: None,
@@ -177,24 +181,24 @@ impl<'a> Reader<'a> {
                 item.fields = fields.into();
             }
             Body::Packet(packet) => {
-                item.name = packet_name(glance);
+                item.name = packet_name(record_ref);
                 item.opcode = Some(packet.opcode);
                 item.fits = packet.mismatch.is_none();
                 item.fields = packet.fields;
                 if let Some(aspect) = aspect {
-                    let own = self.with_blocks(glance, |blocks, own_index| {
+                    let own = self.with_blocks(record_ref, |blocks, own_index| {
                         blocks.select(&item.fields, own_index, aspect)
                     });
                     item.fields = own.unwrap_or_default();
                 } else if !packet.redacted {
                     item.payload = packet.payload;
                 }
-                for path in self.rules.fields_of(glance) {
+                for path in self.rules.fields_of(record_ref) {
                     rules::remove(&mut item.fields, path);
                     item.payload = None;
                 }
-                let set =
-                    definition(self.context(), glance).and_then(|def| assignment(glance, def));
+                let set = definition(self.context(), record_ref)
+                    .and_then(|def| assignment(record_ref, def));
                 let kept = set.zip(item.fields.get("value"));
                 item.set = kept.map(|((var, value), cleaned)| {
                     (

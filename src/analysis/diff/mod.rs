@@ -29,11 +29,11 @@ use sequence::{Connection, Entry, Sequence, Surveyed};
 pub(crate) use sequence::{hash, kind_of};
 
 use super::describe::count;
-use super::glossary::Glossary;
-use super::notebook::Notebook;
+use super::symbols::Symbols;
+use super::var_prefs::VarPrefs;
 use crate::cache::Catalog;
 use crate::capture::Capture;
-use crate::record::{Body, Finding, Glance, Record};
+use crate::record::{Body, Finding, Record, RecordRef};
 use crate::wire::Side;
 
 #[derive(Clone)]
@@ -77,7 +77,7 @@ pub(crate) enum Scope {
     Answers,
 }
 
-pub(crate) fn packet_name(packet: &Glance) -> String {
+pub(crate) fn packet_name(packet: &RecordRef) -> String {
     if packet.name.is_empty() {
         format!("opcode {}", packet.opcode.unwrap_or(0))
     } else {
@@ -86,38 +86,38 @@ pub(crate) fn packet_name(packet: &Glance) -> String {
 }
 
 fn read_rules(captures: &[&Capture], options: &DiffOptions) -> Result<Rules> {
-    let glossary = Glossary::new(options.catalog.clone(), Notebook::default());
-    let mut glossary = captures
+    let symbols = Symbols::new(options.catalog.clone(), VarPrefs::default());
+    let mut symbols = captures
         .iter()
-        .try_fold(glossary, |glossary, capture| glossary.read_ahead(capture))?;
+        .try_fold(symbols, |symbols, capture| symbols.read_ahead(capture))?;
     let beside = rules::files_beside(
         &captures
             .iter()
             .map(|capture| capture.path())
             .collect::<Vec<_>>(),
     );
-    let read = |glossary: &Glossary| {
-        let mut rules = Rules::new(glossary, options.all);
+    let read = |symbols: &Symbols| {
+        let mut rules = Rules::new(symbols, options.all);
         beside
             .iter()
             .chain(&options.rules)
-            .try_for_each(|path| rules.add_file(path, glossary))?;
+            .try_for_each(|path| rules.add_file(path, symbols))?;
         options.ignore.iter().try_for_each(|rule| {
             rules
-                .add(rule, glossary)
+                .add(rule, symbols)
                 .context("--ignore was given no rule")
         })?;
         anyhow::Ok(rules)
     };
     // Info packets have fields that no layout lists, which are worth a pass only if a rule names something unknown.
-    read(&glossary).or_else(|_| {
+    read(&symbols).or_else(|_| {
         for capture in captures {
             capture.scan(|record| {
-                glossary.learn_words(record);
+                symbols.learn_words(record);
                 Ok(std::ops::ControlFlow::Continue(()))
             })?;
         }
-        read(&glossary)
+        read(&symbols)
     })
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::rules::{self, Rules};
 use crate::protocol::{Meaning, PacketDef, Protocol, Stateful};
-use crate::record::Glance;
+use crate::record::RecordRef;
 
 /// Each is compared as a stream of its own, since it is chance which of them share a tick, and with which packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,7 +71,7 @@ impl Blocks {
     }
 
     /// The aspects that a packet has news of, but for those that rules leave out. It builds no tree of other players.
-    pub fn aspects_in(&self, packet: &Glance, own_index: u16, rules: &Rules) -> Vec<Aspect> {
+    pub fn aspects_in(&self, packet: &RecordRef, own_index: u16, rules: &Rules) -> Vec<Aspect> {
         let Some(own) = packet
             .fields
             .and_then(|fields| own_part(fields.get(), own_index))

@@ -11,12 +11,12 @@ use serde_json::Value;
 
 use super::own_player::is_player_info;
 use crate::analysis::filter::Filter;
-use crate::analysis::glossary::{Glossary, is_word};
 use crate::analysis::history::{Var, changed_bits};
+use crate::analysis::symbols::{Symbols, is_word};
 use crate::files;
 use crate::protocol::layout::int_of;
 use crate::protocol::{PacketDef, Sets};
-use crate::record::{Glance, VarKind};
+use crate::record::{RecordRef, VarKind};
 use crate::vars::Varbits;
 use crate::wire::text::without_key_material;
 
@@ -49,7 +49,7 @@ pub(super) fn files_beside(captures: &[&Path]) -> BTreeSet<PathBuf> {
 }
 
 /// The variable that a packet sets, and the value, whether or not that changes it.
-pub fn assignment(packet: &Glance, def: &PacketDef) -> Option<(Var, Value)> {
+pub fn assignment(packet: &RecordRef, def: &PacketDef) -> Option<(Var, Value)> {
     #[derive(Deserialize)]
     struct Fields {
         id: u32,
@@ -108,13 +108,13 @@ pub struct Rules {
 
 impl Rules {
     /// With `all`, what is volatile counts too.
-    pub(super) fn new(glossary: &Glossary, all: bool) -> Self {
+    pub(super) fn new(symbols: &Symbols, all: bool) -> Self {
         let volatile = VOLATILE_FIELDS
             .iter()
             .filter(|_| !all)
             .map(|rule| FieldRule::new(rule, None));
         Self {
-            varbits: glossary.varbits.clone(),
+            varbits: symbols.varbits.clone(),
             all,
             fields: volatile.collect(),
             ..Self::default()
@@ -130,7 +130,7 @@ impl Rules {
     }
 
     /// A rule on each line. `#` starts a comment.
-    pub(super) fn add_file(&mut self, path: &Path, glossary: &Glossary) -> Result<()> {
+    pub(super) fn add_file(&mut self, path: &Path, symbols: &Symbols) -> Result<()> {
         for (line, number) in files::read_text(path)?.lines().zip(1..) {
             let mut quote = None;
             let rule = line.split(|c| {
@@ -141,7 +141,7 @@ impl Rules {
                 };
                 c == '#' && quote.is_none()
             });
-            self.add(rule.take(1).collect::<String>().trim(), glossary)
+            self.add(rule.take(1).collect::<String>().trim(), symbols)
                 .map_err(|error| {
                     let why = without_key_material(&format!("{error:#}"));
                     anyhow!("{}, line {number}, is not a rule: {why}", path.display())
@@ -150,22 +150,22 @@ impl Rules {
         Ok(())
     }
 
-    pub(super) fn add(&mut self, rule: &str, glossary: &Glossary) -> Result<()> {
+    pub(super) fn add(&mut self, rule: &str, symbols: &Symbols) -> Result<()> {
         let rule = rule.trim();
         let at = rule.to_ascii_lowercase().replace('\t', " ").find(" where ");
         let (subject, condition) = at.map_or((rule, None), |at| {
             (rule[..at].trim(), Some(&rule[at + 7..]))
         });
         if rule.is_empty() {
-        } else if let Some(field) = field_named(subject, glossary) {
+        } else if let Some(field) = field_named(subject, symbols) {
             let condition = condition
-                .map(|text| Filter::parse(text, glossary))
+                .map(|text| Filter::parse(text, symbols))
                 .transpose()?;
             self.fields.push(FieldRule::new(&field, condition));
-        } else if let Some(var) = variable_named(rule, glossary) {
+        } else if let Some(var) = variable_named(rule, symbols) {
             self.add_variable(var);
         } else {
-            self.filters.push(Filter::parse(rule, glossary)?);
+            self.filters.push(Filter::parse(rule, symbols)?);
         }
         Ok(())
     }
@@ -200,7 +200,7 @@ impl Rules {
         }
     }
 
-    pub fn sift(&self, packet: &Glance, def: Option<&PacketDef>) -> Sifted {
+    pub fn sift(&self, packet: &RecordRef, def: Option<&PacketDef>) -> Sifted {
         if !self.all && def.is_some_and(|def| def.volatile) {
             let has_own_player = def.is_some_and(is_player_info) && packet.mismatch.is_none();
             let is_ignored = || self.filters.iter().any(|filter| filter.matches(packet));
@@ -232,7 +232,7 @@ impl Rules {
     }
 
     /// Only a rule that names a code does, so that one about packets, such as `from == server`, hides no fault in them.
-    pub(super) fn ignores_finding(&self, finding: &Glance) -> bool {
+    pub(super) fn ignores_finding(&self, finding: &RecordRef) -> bool {
         let names_a_code = |filter: &&Filter| {
             filter
                 .text()
@@ -248,7 +248,7 @@ impl Rules {
     /// The paths of the fields that do not count in this packet.
     pub(super) fn fields_of<'a>(
         &'a self,
-        packet: &'a Glance,
+        packet: &'a RecordRef,
     ) -> impl Iterator<Item = &'a [String]> {
         let json = packet.fields.map_or("", |fields| fields.get());
         let applies = move |rule: &&FieldRule| {
@@ -288,10 +288,10 @@ impl FieldRule {
 }
 
 /// `text`, `fields.text`, `MESSAGE_GAME.text` or `slots.count`, spelled as the revision does.
-fn field_named(text: &str, glossary: &Glossary) -> Option<String> {
+fn field_named(text: &str, symbols: &Symbols) -> Option<String> {
     let is_other_word = ["client", "server", "packet", "varp", "varbit", "varc"]
         .contains(&text.to_lowercase().as_str());
-    let is_packet = glossary.packet_names().any(|name| name == text);
+    let is_packet = symbols.packet_names().any(|name| name == text);
     if is_other_word || is_packet || !text.chars().all(|c| is_word(c) || c == '.') {
         return None;
     }
@@ -300,10 +300,10 @@ fn field_named(text: &str, glossary: &Glossary) -> Option<String> {
         .filter(|word| !word.eq_ignore_ascii_case("fields"))
         .collect();
     let spelled = |(at, word): (usize, &&str)| {
-        let packets = glossary
+        let packets = symbols
             .packet_names()
             .filter(|_| at == 0 && words.len() > 1);
-        let known = packets.chain(glossary.field_names()).chain(["list"]);
+        let known = packets.chain(symbols.field_names()).chain(["list"]);
         known
             .clone()
             .find(|name| name == word)
@@ -322,20 +322,20 @@ fn field_named(text: &str, glossary: &Glossary) -> Option<String> {
 
 /// `varbit 26`, `varbit == 26`, or either with the variable's name. As a filter, it would miss the packets that set
 /// the variable to the value that it has.
-fn variable_named(text: &str, glossary: &Glossary) -> Option<Var> {
+fn variable_named(text: &str, symbols: &Symbols) -> Option<Var> {
     let words: Vec<_> = text
         .split([' ', '\t', '='])
         .filter(|word| !word.is_empty())
         .collect();
     match words[..] {
-        [word] => glossary.var(word).ok(),
+        [word] => symbols.var(word).ok(),
         [kind, which] => {
             let kind = Var::kind_named(kind)?;
             which
                 .parse()
                 .ok()
                 .map(|id| Var { kind, id })
-                .or_else(|| glossary.var(which).ok().filter(|it| it.kind == kind))
+                .or_else(|| symbols.var(which).ok().filter(|it| it.kind == kind))
         }
         _ => None,
     }

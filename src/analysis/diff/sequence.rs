@@ -16,9 +16,9 @@ use super::rules::{Rules, Sifted, assignment};
 use super::{DiffOptions, Tally};
 use crate::analysis::history::Var;
 use crate::capture::{Capture, Context, Index, Retractions, Row};
-use crate::privacy::{Cleaner, Survey, Unknown, definition};
+use crate::privacy::{Cleaner, PersonalValues, Unknown, definition};
 use crate::protocol::LoginKind;
-use crate::record::{Body, Code, ConnId, Finding, Glance, VarKind};
+use crate::record::{Body, Code, ConnId, Finding, RecordRef, VarKind};
 use crate::vars::Varbits;
 use crate::wire::{BySide, Side};
 
@@ -35,7 +35,7 @@ pub struct Entry {
 }
 
 /// Packets of one kind stand for each other, in an alignment and in what a replay waits for.
-pub fn kind_of(packet: &Glance, set: Option<&(Var, Value)>) -> u64 {
+pub fn kind_of(packet: &RecordRef, set: Option<&(Var, Value)>) -> u64 {
     set.map_or_else(|| hash(packet.opcode), |(var, _)| hash(var))
 }
 
@@ -94,7 +94,7 @@ impl<'a> Surveyed<'a> {
     }
 
     pub fn new(capture: &'a Capture, varbits: &Varbits, options: &DiffOptions) -> Result<Self> {
-        let mut survey = Survey::default();
+        let mut survey = PersonalValues::default();
         let mut clocks = Clocks::default();
         let mut edits = FxHashMap::default();
         // The survey's own revisions may have more marks than those that made the fields.
@@ -173,21 +173,23 @@ impl<'a> Sequence<'a> {
             context: Context::default(),
             unsettled: BTreeSet::new(),
         };
-        index.extend(usize::MAX, |row, glance| match edits.get(&glance.seq) {
-            _ if retractions.void(glance) => Ok(()),
-            None => builder.take(row, glance),
-            Some(line) => {
-                let edited = Glance::parse(line)?;
-                let set =
-                    definition(reader.context(), &edited).and_then(|def| assignment(&edited, def));
-                builder.unsettled.extend(set.map(|(var, _)| var));
-                builder
-                    .unsettled
-                    .extend(glance.changes.iter().map(|change| Var {
-                        kind: change.var,
-                        id: change.id,
-                    }));
-                builder.take(row, &edited)
+        index.extend(usize::MAX, |row, record_ref| {
+            match edits.get(&record_ref.seq) {
+                _ if retractions.void(record_ref) => Ok(()),
+                None => builder.take(row, record_ref),
+                Some(line) => {
+                    let edited = RecordRef::parse(line)?;
+                    let set = definition(reader.context(), &edited)
+                        .and_then(|def| assignment(&edited, def));
+                    builder.unsettled.extend(set.map(|(var, _)| var));
+                    builder
+                        .unsettled
+                        .extend(record_ref.changes.iter().map(|change| Var {
+                            kind: change.var,
+                            id: change.id,
+                        }));
+                    builder.take(row, &edited)
+                }
             }
         })?;
         let Builder {
@@ -221,30 +223,30 @@ impl<'a> Sequence<'a> {
 
     pub fn item(&self, entry: &Entry) -> Result<Item> {
         let line = self.index.line(entry.row)?;
-        let mut glance = Glance::parse(&line)?;
-        if let Some(edited) = self.edits.get(&glance.seq) {
-            glance = Glance::parse(edited)?;
+        let mut record_ref = RecordRef::parse(&line)?;
+        if let Some(edited) = self.edits.get(&record_ref.seq) {
+            record_ref = RecordRef::parse(edited)?;
         }
-        Ok(self.reader.item(&glance, entry.aspect)?)
+        Ok(self.reader.item(&record_ref, entry.aspect)?)
     }
 }
 
 impl Builder<'_> {
-    fn take(&mut self, row: Row, glance: &Glance) -> serde_json::Result<()> {
-        if glance.kind == "state"
-            || glance
+    fn take(&mut self, row: Row, record_ref: &RecordRef) -> serde_json::Result<()> {
+        if record_ref.kind == "state"
+            || record_ref
                 .changes
                 .iter()
                 .any(|change| change.var == VarKind::VarcString)
         {
-            self.context.apply_record(&self.reader.cleaned(glance)?);
+            self.context.apply_record(&self.reader.cleaned(record_ref)?);
         } else {
             // The survey has reported any damage.
-            let _ = self.context.apply(glance);
+            let _ = self.context.apply(record_ref);
         }
-        let conn = glance.conn.unwrap_or(0);
-        if glance.kind == "login"
-            && let Body::Login(login) = glance.record()?.body
+        let conn = record_ref.conn.unwrap_or(0);
+        if record_ref.kind == "login"
+            && let Body::Login(login) = record_ref.record()?.body
         {
             self.places.insert(conn, self.connections.len());
             self.connections
@@ -254,23 +256,23 @@ impl Builder<'_> {
             return Ok(());
         };
         let connection = &mut self.connections[place];
-        let from = glance.from.unwrap_or(if glance.kind == "login" {
+        let from = record_ref.from.unwrap_or(if record_ref.kind == "login" {
             Side::Client
         } else {
             Side::Server
         });
-        connection.client_left |= glance.kind == "close" && from == Side::Client;
-        if glance.kind == "finding" {
-            return connection.take_finding(glance, self.reader.rules);
+        connection.client_left |= record_ref.kind == "close" && from == Side::Client;
+        if record_ref.kind == "finding" {
+            return connection.take_finding(record_ref, self.reader.rules);
         }
         if !self.sides.contains(&from) {
             return Ok(());
         }
-        match glance.kind {
-            "packet" => self.take_packet(place, row, glance, from),
-            "login" | "login_response" => connection.take_login(row, glance, from, self.reader),
+        match record_ref.kind {
+            "packet" => self.take_packet(place, row, record_ref, from),
+            "login" | "login_response" => connection.take_login(row, record_ref, from, self.reader),
             "bytes" => {
-                self.tally.undecoded_bytes += glance.length.unwrap_or(0);
+                self.tally.undecoded_bytes += record_ref.length.unwrap_or(0);
                 Ok(())
             }
             _ => Ok(()),
@@ -281,7 +283,7 @@ impl Builder<'_> {
         &mut self,
         place: usize,
         row: Row,
-        packet: &Glance,
+        packet: &RecordRef,
         from: Side,
     ) -> serde_json::Result<()> {
         let connection = &mut self.connections[place];
@@ -356,11 +358,11 @@ impl Connection {
     fn take_login(
         &mut self,
         row: Row,
-        glance: &Glance,
+        record_ref: &RecordRef,
         from: Side,
         reader: &Reader,
     ) -> serde_json::Result<()> {
-        if let Body::LoginResponse(response) = glance.record()?.body {
+        if let Body::LoginResponse(response) = record_ref.record()?.body {
             self.is_let_in = response.fresh || response.is_reconnect();
             let name = response
                 .name
@@ -369,11 +371,11 @@ impl Connection {
             self.response = Some(format!("code {}{name}: {}", response.code, response.text));
             self.entries[from].clear();
         }
-        let content = hash(reader.item(glance, None)?.fields.to_string());
-        let is_vague = glance.kind == "login_response";
+        let content = hash(reader.item(record_ref, None)?.fields.to_string());
+        let is_vague = record_ref.kind == "login_response";
         self.entries[from].push(Entry {
             row,
-            kind: hash(glance.kind),
+            kind: hash(record_ref.kind),
             content,
             is_vague,
             aspect: None,
@@ -381,14 +383,16 @@ impl Connection {
         Ok(())
     }
 
-    fn take_finding(&mut self, glance: &Glance, rules: &Rules) -> serde_json::Result<()> {
-        if let Body::Finding(finding) = glance.record()?.body
+    fn take_finding(&mut self, record_ref: &RecordRef, rules: &Rules) -> serde_json::Result<()> {
+        if let Body::Finding(finding) = record_ref.record()?.body
             && self.is_let_in
             && !finding.is_about_set_up()
-            && !rules.ignores_finding(glance)
+            && !rules.ignores_finding(record_ref)
         {
             let key = (finding.code.clone(), finding.from, finding.opcode);
-            self.findings.entry(key).or_insert((glance.seq, finding));
+            self.findings
+                .entry(key)
+                .or_insert((record_ref.seq, finding));
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use super::parse::{Token, is_part_of_word, tokens};
 use super::resolve;
-use crate::analysis::glossary::Glossary;
+use crate::analysis::symbols::Symbols;
 
 const MAX_CHOICES: usize = 50;
 const OPERATORS: [&str; 8] = ["==", "!=", "<", "<=", ">", ">=", "in", "contains"];
@@ -23,7 +23,7 @@ enum Expected<'a> {
 }
 
 /// For the word at the end of `text`: those that start with it, then those that hold it.
-pub fn complete(text: &str, glossary: &Glossary) -> Completion {
+pub fn complete(text: &str, symbols: &Symbols) -> Completion {
     let start = text.trim_end_matches(is_part_of_word).len();
     let Ok(before) = tokens(&text[..start]) else {
         return Completion::default();
@@ -48,13 +48,13 @@ pub fn complete(text: &str, glossary: &Glossary) -> Completion {
         }
     });
     let mut known: Vec<&str> = match expected {
-        Expected::Key => resolve::keys(glossary)
-            .chain(glossary.packet_names())
+        Expected::Key => resolve::keys(symbols)
+            .chain(symbols.packet_names())
             .collect(),
         Expected::Operator(_) => OPERATORS.into(),
-        Expected::Value { key, .. } => resolve::key(key, glossary)
+        Expected::Value { key, .. } => resolve::key(key, symbols)
             .ok()
-            .and_then(|key| resolve::choices(&key, glossary))
+            .and_then(|key| resolve::choices(&key, symbols))
             .unwrap_or_default(),
         Expected::Joiner => vec!["and", "or"],
     };

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::resolve::PACKET_KEYS;
 use super::{Expr, Key, Literal, Test};
 use crate::analysis::history::{Reading, Step, each_step};
-use crate::record::Glance;
+use crate::record::RecordRef;
 use crate::vars::Varbits;
 
 /// One value of a key.
@@ -22,7 +22,7 @@ enum Found<'a> {
 }
 
 impl Expr {
-    pub(super) fn holds(&self, record: &Glance, varbits: &Varbits) -> bool {
+    pub(super) fn holds(&self, record: &RecordRef, varbits: &Varbits) -> bool {
         match self {
             Self::All(parts) => parts.iter().all(|part| part.holds(record, varbits)),
             Self::Any(options) => options.iter().any(|option| option.holds(record, varbits)),
@@ -33,7 +33,7 @@ impl Expr {
 }
 
 impl Key {
-    fn passes(&self, test: &Test, record: &Glance, varbits: &Varbits) -> bool {
+    fn passes(&self, test: &Test, record: &RecordRef, varbits: &Varbits) -> bool {
         let number = |value: Option<u64>| {
             value.is_some_and(|value| test.passes(Found::Number(value.into())))
         };

@@ -1,12 +1,12 @@
 //! The filter language of the TUI, `show` and `export`.
 //!
 //! ```
-//! use runetap::analysis::{filter::Filter, glossary::Glossary};
-//! use runetap::record::Glance;
+//! use runetap::analysis::{filter::Filter, symbols::Symbols};
+//! use runetap::record::RecordRef;
 //!
-//! let filter = Filter::parse("name == VARP_LARGE and id == 7 and value > 500000", &Glossary::default())?;
+//! let filter = Filter::parse("name == VARP_LARGE and id == 7 and value > 500000", &Symbols::default())?;
 //! let line = r#"{"type":"packet","seq":1,"time_us":0,"name":"VARP_LARGE","fields":{"id":7,"value":600000}}"#;
-//! assert!(filter.matches(&Glance::parse(line)?));
+//! assert!(filter.matches(&RecordRef::parse(line)?));
 //! # anyhow::Ok(())
 //! ```
 
@@ -22,10 +22,10 @@ use std::sync::Arc;
 
 pub use complete::{Completion, complete};
 
-use super::glossary::Glossary;
 use super::history::Var;
+use super::symbols::Symbols;
 use crate::capture::Capture;
-use crate::record::{Glance, VarKind};
+use crate::record::{RecordRef, VarKind};
 use crate::vars::Varbits;
 use crate::wire::text::printable;
 
@@ -98,7 +98,7 @@ pub struct FilterError {
     pub message: String,
     pub text: String,
     pub span: Range<usize>,
-    /// The fault is a word that the glossary lacks.
+    /// The fault is a word that the symbols lack.
     unknown_word: bool,
 }
 
@@ -125,37 +125,37 @@ impl fmt::Display for FilterError {
 
 impl Filter {
     /// An empty text matches every record.
-    pub fn parse(text: &str, glossary: &Glossary) -> Result<Self, FilterError> {
+    pub fn parse(text: &str, symbols: &Symbols) -> Result<Self, FilterError> {
         Ok(Self {
             text: text.trim().to_owned(),
-            expr: parse::parse(text, glossary)?,
-            varbits: glossary.varbits.clone(),
+            expr: parse::parse(text, symbols)?,
+            varbits: symbols.varbits.clone(),
         })
     }
 
     /// [`Self::parse`], but before a word is called unknown, all the capture's records are searched for it.
-    /// The glossary should have [read ahead](Glossary::read_ahead).
-    pub fn for_capture(text: &str, capture: &Capture, glossary: &Glossary) -> anyhow::Result<Self> {
-        match Self::parse(text, glossary) {
+    /// The symbols should have [read ahead](Symbols::read_ahead).
+    pub fn for_capture(text: &str, capture: &Capture, symbols: &Symbols) -> anyhow::Result<Self> {
+        match Self::parse(text, symbols) {
             Err(error) if error.unknown_word => {
-                let mut glossary = glossary.clone();
+                let mut symbols = symbols.clone();
                 capture.scan_with_void(|record| {
-                    glossary.learn_words(record);
+                    symbols.learn_words(record);
                     Ok(ControlFlow::Continue(()))
                 })?;
-                Ok(Self::parse(text, &glossary)?)
+                Ok(Self::parse(text, &symbols)?)
             }
             parsed => Ok(parsed?),
         }
     }
 
     /// The records that hold this text, or the bytes that it spells in hex.
-    pub fn search(text: &str, glossary: &Glossary) -> Self {
+    pub fn search(text: &str, symbols: &Symbols) -> Self {
         let expr = Expr::Test(Key::Any, Test::Contains(Literal::new(text, None)));
         Self {
             text: text.to_owned(),
             expr,
-            varbits: glossary.varbits.clone(),
+            varbits: symbols.varbits.clone(),
         }
     }
 
@@ -163,13 +163,13 @@ impl Filter {
         &self.text
     }
 
-    pub fn matches(&self, record: &Glance) -> bool {
+    pub fn matches(&self, record: &RecordRef) -> bool {
         self.expr.holds(record, &self.varbits)
     }
 
     /// [`Self::matches`], for a line of a capture.
     pub fn matches_line(&self, line: &str) -> bool {
-        Glance::parse(line).is_ok_and(|record| self.matches(&record))
+        RecordRef::parse(line).is_ok_and(|record| self.matches(&record))
     }
 }
 

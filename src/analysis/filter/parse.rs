@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::resolve::{self, Fault};
 use super::{Expr, FilterError, Key, Literal, Test};
-use crate::analysis::glossary::{Glossary, is_word};
+use crate::analysis::symbols::{Symbols, is_word};
 
 const MAX_DEPTH: usize = 64;
 const SYMBOLS: [&str; 18] = [
@@ -64,12 +64,12 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token, Range<usize>)>, FilterErr
     Ok(all)
 }
 
-pub(super) fn parse(text: &str, glossary: &Glossary) -> Result<Expr, FilterError> {
+pub(super) fn parse(text: &str, symbols: &Symbols) -> Result<Expr, FilterError> {
     let mut parser = Parser {
         text,
         tokens: tokens(text)?,
         at: 0,
-        glossary,
+        symbols,
     };
     let expr = if *parser.peek() == Token::End {
         Expr::All(Vec::new())
@@ -87,7 +87,7 @@ struct Parser<'a> {
     text: &'a str,
     tokens: Vec<(Token, Range<usize>)>,
     at: usize,
-    glossary: &'a Glossary,
+    symbols: &'a Symbols,
 }
 
 impl Parser<'_> {
@@ -176,9 +176,9 @@ impl Parser<'_> {
             next => matches!(next, Token::End | Token::Symbol(")" | "&&" | "||")),
         };
         if stands_alone {
-            return self.accept(resolve::alone(&word, self.glossary));
+            return self.accept(resolve::alone(&word, self.symbols));
         }
-        let key = self.accept(resolve::key(&word, self.glossary))?;
+        let key = self.accept(resolve::key(&word, self.symbols))?;
         let orders = [
             ("<", Ordering::Less),
             (">", Ordering::Greater),
@@ -231,15 +231,15 @@ impl Parser<'_> {
     }
 
     fn literal(&mut self, key: &Key) -> Result<Literal, FilterError> {
-        self.value(|text, glossary| resolve::literal(key, text, glossary))
+        self.value(|text, symbols| resolve::literal(key, text, symbols))
     }
 
     fn value(
         &mut self,
-        read: impl Fn(&str, &Glossary) -> Result<Literal, Fault>,
+        read: impl Fn(&str, &Symbols) -> Result<Literal, Fault>,
     ) -> Result<Literal, FilterError> {
         match self.peek() {
-            Token::Word(text) | Token::Quoted(text) => self.accept(read(text, self.glossary)),
+            Token::Word(text) | Token::Quoted(text) => self.accept(read(text, self.symbols)),
             _ => Err(self.error("expected a value here")),
         }
     }

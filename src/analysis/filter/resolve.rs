@@ -3,13 +3,13 @@
 use std::ops::RangeInclusive;
 
 use super::{Expr, Key, Literal, Test};
-use crate::analysis::glossary::Glossary;
 use crate::analysis::history::Var;
+use crate::analysis::symbols::Symbols;
 use crate::record::VarKind;
 use crate::suggest::did_you_mean;
 
 pub(super) enum Fault {
-    /// The glossary lacks the word.
+    /// The symbols lack the word.
     Unknown(String),
     Wrong(String),
 }
@@ -45,23 +45,23 @@ const TYPES: &str = "packet login login_response js5_request js5_response js5_he
     retract open close game_start bytes protocol definitions state";
 
 /// Every word that can stand before an operator.
-pub(super) fn keys(glossary: &Glossary) -> impl Iterator<Item = &str> + Clone {
+pub(super) fn keys(symbols: &Symbols) -> impl Iterator<Item = &str> + Clone {
     let own = KEYS
         .iter()
         .map(|(name, _)| *name)
         .chain(PACKET_KEYS)
         .chain(OTHER_KEYS.split(' '));
-    own.chain(glossary.field_names())
-        .chain(glossary.named_vars().map(|(_, name)| name))
+    own.chain(symbols.field_names())
+        .chain(symbols.named_vars().map(|(_, name)| name))
 }
 
 /// The words that a key can equal, if there is a list of them.
-pub(super) fn choices<'a>(key: &Key, glossary: &'a Glossary) -> Option<Vec<&'a str>> {
+pub(super) fn choices<'a>(key: &Key, symbols: &'a Symbols) -> Option<Vec<&'a str>> {
     Some(match key {
         Key::From => vec!["client", "server"],
         Key::Type => TYPES.split(' ').collect(),
-        Key::Name => glossary.packet_names().collect(),
-        Key::Changed(kind) => glossary
+        Key::Name => symbols.packet_names().collect(),
+        Key::Changed(kind) => symbols
             .named_vars()
             .filter(|(var, _)| var.kind == *kind)
             .map(|(_, name)| name)
@@ -77,7 +77,7 @@ fn find<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a 
         .find(|known| known.eq_ignore_ascii_case(word))
 }
 
-pub(super) fn key(word: &str, glossary: &Glossary) -> Result<Key, Fault> {
+pub(super) fn key(word: &str, symbols: &Symbols) -> Result<Key, Fault> {
     if let Some((_, key)) = KEYS
         .iter()
         .find(|(name, _)| name.eq_ignore_ascii_case(word))
@@ -88,7 +88,7 @@ pub(super) fn key(word: &str, glossary: &Glossary) -> Result<Key, Fault> {
         PACKET_KEYS
             .into_iter()
             .chain(OTHER_KEYS.split(' '))
-            .chain(glossary.field_names())
+            .chain(symbols.field_names())
     };
     let member = |path: &str, fields_only| {
         let quote = |name| format!("\"{}\"", find(name, members()).unwrap_or(name));
@@ -98,7 +98,7 @@ pub(super) fn key(word: &str, glossary: &Glossary) -> Result<Key, Fault> {
         })
     };
     let named = || {
-        glossary
+        symbols
             .named_vars()
             .find(|(_, name)| name.eq_ignore_ascii_case(word))
             .map(|(var, _)| var)
@@ -114,12 +114,12 @@ pub(super) fn key(word: &str, glossary: &Glossary) -> Result<Key, Fault> {
         Err(Fault::Wrong(format!(
             "a test starts with a key, as in `opcode == {word}`"
         )))
-    } else if glossary.knows_revision() {
+    } else if symbols.knows_revision() {
         let unknown = unknown.unwrap_or(word);
         let hint = did_you_mean(
             unknown,
-            keys(glossary)
-                .chain(glossary.packet_names())
+            keys(symbols)
+                .chain(symbols.packet_names())
                 .chain(TYPES.split(' ')),
         );
         Err(Fault::Unknown(format!(
@@ -132,13 +132,13 @@ pub(super) fn key(word: &str, glossary: &Glossary) -> Result<Key, Fault> {
 
 /// A word with no operator: a side, a type of record, a packet's name, or a key that must be there.
 /// Packets are named in upper case and fields in lower, so `LOGOUT` and `logout` can be both.
-pub(super) fn alone(word: &str, glossary: &Glossary) -> Result<Expr, Fault> {
+pub(super) fn alone(word: &str, symbols: &Symbols) -> Result<Expr, Fault> {
     let equals = |key| Ok(Expr::Test(key, Test::OneOf(vec![Literal::new(word, None)])));
-    let is_choice = |key| find(word, choices(&key, glossary).unwrap_or_default()).is_some();
+    let is_choice = |key| find(word, choices(&key, symbols).unwrap_or_default()).is_some();
     let is_upper_case = word.starts_with(char::is_uppercase) && !word.contains(char::is_lowercase);
-    match key(word, glossary) {
+    match key(word, symbols) {
         _ if is_choice(Key::From) => equals(Key::From),
-        _ if is_upper_case && (is_choice(Key::Name) || !glossary.knows_revision()) => {
+        _ if is_upper_case && (is_choice(Key::Name) || !symbols.knows_revision()) => {
             equals(Key::Name)
         }
         _ if is_choice(Key::Type) => equals(Key::Type),
@@ -156,17 +156,17 @@ fn is_numeric(key: &Key) -> bool {
 }
 
 /// What follows `==` or `in`.
-pub(super) fn literal(key: &Key, text: &str, glossary: &Glossary) -> Result<Literal, Fault> {
+pub(super) fn literal(key: &Key, text: &str, symbols: &Symbols) -> Result<Literal, Fault> {
     let numbers = numbers(key, text);
-    let known = if *key != Key::Name || glossary.knows_revision() {
-        choices(key, glossary)
+    let known = if *key != Key::Name || symbols.knows_revision() {
+        choices(key, symbols)
     } else {
         None
     };
     let hint = || did_you_mean(text, known.iter().flatten().copied());
     match (key, &known) {
         (Key::Changed(kind), _) if numbers.is_none() => {
-            let named = glossary
+            let named = symbols
                 .named_vars()
                 .find(|(var, name)| var.kind == *kind && name.eq_ignore_ascii_case(text));
             let unknown = || {

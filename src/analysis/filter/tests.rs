@@ -12,18 +12,18 @@ const LINES: [&str; 6] = [
     r#"{"type":"finding","seq":6,"time_us":64000000,"code":"desync","severity":"error","message":"Too long"}"#,
 ];
 
-fn glossary() -> Glossary {
+fn symbols() -> Symbols {
     let text = Protocol::builtin("751").unwrap().resolved_text().to_owned();
     let protocol = serde_json::json!({"type": "protocol", "seq": 0, "time_us": 0, "name": "751", "text": text});
     let definitions = r#"{"type":"definitions","seq":0,"time_us":0,"varbits":[[26,7,0,0],[27,7,6,7]],"varbit_names":[[26,"cook_progress"]]}"#;
-    let mut glossary = Glossary::default();
+    let mut symbols = Symbols::default();
     for line in [&protocol.to_string(), definitions] {
-        glossary.learn(&Glance::parse(line).unwrap()).unwrap();
+        symbols.learn(&RecordRef::parse(line).unwrap()).unwrap();
     }
     LINES
         .iter()
-        .for_each(|line| glossary.learn_words(&Glance::parse(line).unwrap()));
-    glossary
+        .for_each(|line| symbols.learn_words(&RecordRef::parse(line).unwrap()));
+    symbols
 }
 
 fn matching(filter: &Filter) -> Vec<usize> {
@@ -70,14 +70,14 @@ fn filters_pick_the_records_that_they_describe() {
         ("username == ZOË and magic == 10", &[1]),
         ("severity == error and message contains long", &[6]),
     ];
-    let glossary = glossary();
+    let symbols = symbols();
     for (text, wanted) in cases {
-        let filter = Filter::parse(text, &glossary).unwrap_or_else(|error| panic!("{error}"));
+        let filter = Filter::parse(text, &symbols).unwrap_or_else(|error| panic!("{error}"));
         assert_eq!(matching(&filter), *wanted, "{text}");
         assert!(
             LINES
                 .iter()
-                .all(|line| filter.matches(&Glance::parse(line).unwrap())
+                .all(|line| filter.matches(&RecordRef::parse(line).unwrap())
                     == filter.matches_line(line))
         );
     }
@@ -85,16 +85,16 @@ fn filters_pick_the_records_that_they_describe() {
 
 #[test]
 fn a_search_finds_text_and_hex() {
-    assert_eq!(matching(&Filter::search("too LONG", &glossary())), [6]);
-    assert_eq!(matching(&Filter::search("09 27", &glossary())), [2]);
-    assert_eq!(matching(&Filter::search("Hi", &glossary())), [4]);
-    assert_eq!(matching(&Filter::search("cook_prog", &glossary())), [3]);
+    assert_eq!(matching(&Filter::search("too LONG", &symbols())), [6]);
+    assert_eq!(matching(&Filter::search("09 27", &symbols())), [2]);
+    assert_eq!(matching(&Filter::search("Hi", &symbols())), [4]);
+    assert_eq!(matching(&Filter::search("cook_prog", &symbols())), [3]);
 }
 
 #[test]
 fn errors_point_at_the_fault_and_suggest_a_spelling() {
-    let glossary = glossary();
-    let error = |text: &str| Filter::parse(text, &glossary).unwrap_err().to_string();
+    let symbols = symbols();
+    let error = |text: &str| Filter::parse(text, &symbols).unwrap_err().to_string();
     assert_eq!(
         error("name == VARP_LARG and id == 7"),
         "no packet of this revision is called `VARP_LARG`. Did you mean `VARP_LARGE`?\n  \
@@ -117,8 +117,8 @@ fn errors_point_at_the_fault_and_suggest_a_spelling() {
 
 #[test]
 fn completion_offers_what_can_come_next() {
-    let glossary = glossary();
-    let choices = |text| complete(text, &glossary).choices;
+    let symbols = symbols();
+    let choices = |text| complete(text, &symbols).choices;
     assert_eq!(choices("from == "), ["client", "server"]);
     assert_eq!(
         choices("id == 1 and name in (VARP_SMALL, varp_l"),
@@ -134,11 +134,11 @@ proptest! {
 
     #[test]
     fn any_text_is_a_filter_or_an_error(text in r#"(name|id|time|any| in | not |varp|fields|[ ()\[\]=<!"'.:,é0-9x-]){0,12}"#) {
-        let glossary = Glossary::default();
-        complete(&text, &glossary);
-        match Filter::parse(&text, &glossary) {
+        let symbols = Symbols::default();
+        complete(&text, &symbols);
+        match Filter::parse(&text, &symbols) {
             Ok(filter) if !text.trim().is_empty() => {
-                let opposite = Filter::parse(&format!("not ({text})"), &glossary).unwrap();
+                let opposite = Filter::parse(&format!("not ({text})"), &symbols).unwrap();
                 prop_assert_eq!(matching(&filter).len() + matching(&opposite).len(), LINES.len());
             }
             Ok(filter) => prop_assert_eq!(matching(&filter).len(), LINES.len()),

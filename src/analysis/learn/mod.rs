@@ -15,7 +15,7 @@ use crate::decode::Settings;
 use crate::import::decode_again;
 use crate::privacy::Unknown;
 use crate::protocol::{PacketDef, Protocol};
-use crate::record::{Body, Code, ConnId, Correction, Fault, Glance, Retract};
+use crate::record::{Body, Code, ConnId, Correction, Fault, RecordRef, Retract};
 use crate::wire::Side;
 
 /// A size found in one capture can open up another, so all are read again, at most this often.
@@ -153,7 +153,7 @@ struct Pass {
 
 impl Pass {
     /// `known` is `revision` with the sizes of earlier passes.
-    fn note(&mut self, record: &Glance, revision: &Protocol, known: &Protocol) -> Result<()> {
+    fn note(&mut self, record: &RecordRef, revision: &Protocol, known: &Protocol) -> Result<()> {
         if let (true, Some(from), Some(opcode)) = (record.is_packet(), record.from, record.opcode) {
             self.note_packet(record, from, opcode, revision, known);
         } else if matches!(record.kind, "retract" | "finding" | "game_start") {
@@ -192,7 +192,7 @@ impl Pass {
 
     fn note_packet(
         &mut self,
-        record: &Glance,
+        record: &RecordRef,
         from: Side,
         opcode: u16,
         revision: &Protocol,

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Habits;
+use super::KnownFaults;
 use crate::decode::framing::Cursor;
 use crate::record::{Correction, Fault};
 
@@ -34,7 +34,7 @@ struct Tally {
 pub struct History {
     recent: VecDeque<Seen>,
     tallies: Vec<Tally>,
-    pub habits: Habits,
+    pub known_faults: KnownFaults,
     /// Each fault that was corrected, with its opcode's count just after it.
     corrected: Vec<(u16, Fault, u32)>,
     /// Packets before this offset are settled.
@@ -52,7 +52,7 @@ impl History {
     pub fn is_unusually_long(&self, opcode: u16, length: usize) -> bool {
         length as u32 >= LENGTH_SLACK
             && !self.is_routine(opcode, length)
-            && self.habits.of(opcode) == Fault::None
+            && self.known_faults.of(opcode) == Fault::None
     }
 
     /// Makes a packet's like routine. Call it before [`Self::push`] for one that is not.
@@ -61,7 +61,7 @@ impl History {
             self.tallies.len().max(usize::from(opcode) + 1),
             Tally::default(),
         );
-        if self.habits.of(opcode) == Fault::None && !self.is_routine(opcode, length) {
+        if self.known_faults.of(opcode) == Fault::None && !self.is_routine(opcode, length) {
             self.tallies[usize::from(opcode)].routine_below = 2 * length as u32 + LENGTH_SLACK;
         }
     }
@@ -121,7 +121,7 @@ impl History {
 
     /// Call it after the retraction, and before the corrected packet is pushed.
     pub fn correct(&mut self, correction: Correction) {
-        self.habits.note(correction);
+        self.known_faults.note(correction);
         self.corrected.push((
             correction.opcode,
             correction.fault,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Effort, History, Scene, Verdict};
+use super::{Effort, History, Input, Verdict};
 use crate::decode::framing::{Cursor, Keystream};
 use crate::protocol::Protocol;
 use crate::wire::Side;
@@ -26,15 +26,15 @@ pub struct Ticket {
 }
 
 impl Job {
-    pub fn new(ticket: Ticket, protocol: Arc<Protocol>, scene: &Scene, keys: Keystream) -> Self {
-        let &Scene {
+    pub fn new(ticket: Ticket, protocol: Arc<Protocol>, input: &Input, keys: Keystream) -> Self {
+        let &Input {
             history,
             bytes,
             first,
             at,
             paused,
             ..
-        } = scene;
+        } = input;
         Self {
             ticket,
             protocol,
@@ -48,7 +48,7 @@ impl Job {
     }
 
     pub fn run(mut self) -> Verdict {
-        let scene = Scene {
+        let input = Input {
             table: &self.protocol.tables[self.ticket.from],
             history: &self.history,
             bytes: &self.bytes,
@@ -56,6 +56,6 @@ impl Job {
             at: self.at,
             paused: self.paused,
         };
-        scene.search(&mut self.keys, Effort::Full)
+        input.search(&mut self.keys, Effort::Full)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::odds::{self, ANY_FAULT, KNOWN_FAULT, Odds, Recent};
+use super::scoring::{self, ANY_FAULT, KNOWN_FAULT, Recent, Scoring};
 use super::{History, Seen, Shape};
 use crate::decode::framing::{Cursor, Keystream};
 use crate::protocol::{PacketDef, Size, Table};
@@ -30,7 +30,7 @@ const MAX_CANDIDATES: usize = 32;
 const MAX_OPCODE: u16 = 255;
 
 /// What there is to go on.
-pub struct Scene<'a> {
+pub struct Input<'a> {
     pub table: &'a Table,
     pub history: &'a History,
     /// From the offset `first`, where the window starts, to the end of the evidence.
@@ -45,7 +45,7 @@ pub struct Scene<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
     /// Only the commonest faults, in this many of the last packets.
-    Glance(usize),
+    Quick(usize),
     Full,
 }
 
@@ -71,7 +71,7 @@ pub struct Candidate {
     pub end: Option<Cursor>,
 }
 
-/// The readings of a scene, the likeliest first.
+/// The readings of an input, the likeliest first.
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub candidates: Vec<Candidate>,
@@ -95,10 +95,10 @@ struct Path {
 }
 
 struct Search<'a> {
-    scene: &'a Scene<'a>,
+    input: &'a Input<'a>,
     effort: Effort,
     keys: &'a mut Keystream,
-    odds: Odds<'a>,
+    scoring: Scoring<'a>,
     frontier: BTreeMap<u64, Vec<Path>>,
     best_bits: f32,
     steps: usize,
@@ -109,7 +109,7 @@ struct Search<'a> {
     plain_peak: f32,
 }
 
-impl Scene<'_> {
+impl Input<'_> {
     pub fn from(&self, offset: u64) -> &[u8] {
         &self.bytes[(offset - self.first) as usize..]
     }
@@ -123,7 +123,7 @@ impl Scene<'_> {
     }
 
     pub fn search(&self, keys: &mut Keystream, effort: Effort) -> Verdict {
-        let depth = if let Effort::Glance(depth) = effort {
+        let depth = if let Effort::Quick(depth) = effort {
             depth
         } else {
             usize::MAX
@@ -140,15 +140,15 @@ impl Scene<'_> {
             recent: Recent::default(),
             sizes: [(u16::MAX, Fault::None); 4],
         };
-        let odds = Odds::new(self, keys.is_on());
+        let scoring = Scoring::new(self, keys.is_on());
         let frontier = BTreeMap::from([(at.offset, vec![start])]);
         let ended = FxHashMap::default();
         let plain = (0.0, true);
         Search {
-            scene: self,
+            input: self,
             effort,
             keys,
-            odds,
+            scoring,
             frontier,
             best_bits: 0.0,
             steps: 0,
@@ -249,30 +249,30 @@ impl Search<'_> {
     }
 
     fn extend(&mut self, path: Path) {
-        let scene = self.scene;
-        let bytes = self.scene.from(path.at.offset);
+        let input = self.input;
+        let bytes = self.input.from(path.at.offset);
         if path.first.is_none() {
             (self.plain.0, self.plain_peak) = (path.bits, path.bits.max(self.plain_peak - 1.0));
         }
-        let Some(opcode) = Shape::opcode(scene.table, self.keys, path.at, bytes, Fault::None)
+        let Some(opcode) = Shape::opcode(input.table, self.keys, path.at, bytes, Fault::None)
         else {
             return self.end(
                 path,
-                Some(if scene.paused && bytes.is_empty() {
+                Some(if input.paused && bytes.is_empty() {
                     ENDS_WHOLE
                 } else {
                     0.0
                 }),
             );
         };
-        let def = scene.table.get(opcode.0);
-        let habit = scene.history.habits.of(opcode.0);
+        let def = input.table.get(opcode.0);
+        let habit = input.history.known_faults.of(opcode.0);
         let assumed = path
             .sizes
             .iter()
             .find(|(known, _)| *known == opcode.0)
             .map(|&(_, size)| size);
-        let is_near = scene
+        let is_near = input
             .history
             .window()
             .iter()
@@ -307,7 +307,7 @@ impl Search<'_> {
                             path,
                             opcode,
                             Fault::Size(size),
-                            doubt + odds::size_cost(size),
+                            doubt + scoring::size_cost(size),
                             true,
                         )
                     });
@@ -315,7 +315,8 @@ impl Search<'_> {
             }
             // A packet that was wrong once is likely to be wrong again, or else never.
             (Some(_), Some(first)) if can_repeat(first.fault) => {
-                let sound = first.spared + self.odds.count_before(first.opcode, first.at).min(256);
+                let sound =
+                    first.spared + self.scoring.count_before(first.opcode, first.at).min(256);
                 let cost = |same: u32, other: u32| {
                     -((same as f32 + 0.3) / ((same + other) as f32 + 0.6)).log2()
                 };
@@ -338,7 +339,7 @@ impl Search<'_> {
             }
             (Some(def), _) => {
                 self.step(path, opcode, habit, 0.0, false);
-                let known: Vec<_> = scene
+                let known: Vec<_> = input
                     .history
                     .faults_of(opcode.0)
                     .filter(|&it| can_repeat(it))
@@ -351,7 +352,7 @@ impl Search<'_> {
                         path,
                         opcode,
                         fault,
-                        ANY_FAULT + odds::fault_cost(fault, def.size),
+                        ANY_FAULT + scoring::fault_cost(fault, def.size),
                         true,
                     )
                 });
@@ -365,26 +366,26 @@ impl Search<'_> {
         if self.keys.is_on()
             && may_assume
             && let Some(plain) =
-                Shape::opcode(scene.table, self.keys, path.at, bytes, Fault::PlainOpcode)
+                Shape::opcode(input.table, self.keys, path.at, bytes, Fault::PlainOpcode)
         {
-            let cost = ANY_FAULT + odds::fault_cost(Fault::PlainOpcode, Size::VarByte);
+            let cost = ANY_FAULT + scoring::fault_cost(Fault::PlainOpcode, Size::VarByte);
             self.step(path, plain, Fault::PlainOpcode, cost, true);
         }
     }
 
     fn is_dead_end(&mut self, at: Cursor) -> bool {
-        let table = self.scene.table;
-        let habits = &self.scene.history.habits;
+        let table = self.input.table;
+        let known_faults = &self.input.history.known_faults;
         let next = Shape::opcode(
             table,
             self.keys,
             at,
-            self.scene.from(at.offset),
+            self.input.from(at.offset),
             Fault::None,
         );
         next.is_some_and(|(opcode, _)| {
             table.get(opcode).is_none()
-                && habits.of(opcode) == Fault::None
+                && known_faults.of(opcode) == Fault::None
                 && (table.complete || opcode > MAX_OPCODE)
         })
     }
@@ -399,7 +400,7 @@ impl Search<'_> {
         is_new: bool,
     ) {
         let at = path.at;
-        let def = self.scene.table.get(opcode.0);
+        let def = self.input.table.get(opcode.0);
         let plain = path.first.is_none() && !is_new;
         let hopeless = self.done && is_new
             || path.first.is_some() && path.bits - cost < self.best_bits - BEAM_BITS;
@@ -409,21 +410,21 @@ impl Search<'_> {
         let Some(shape) = Shape::of(def, fault) else {
             return;
         };
-        let cut = shape.cut(opcode, at, self.scene.from(at.offset));
-        let whole = cut.filter(|cut| cut.after.offset <= self.scene.end());
+        let cut = shape.cut(opcode, at, self.input.from(at.offset));
+        let whole = cut.filter(|cut| cut.after.offset <= self.input.end());
         if is_new && whole.is_none_or(|cut| self.is_dead_end(cut.after)) {
             return;
         }
         self.steps += 1;
-        let opcode_bits = self.odds.opcode(opcode, at, &mut path.recent);
+        let opcode_bits = self.scoring.opcode(opcode, at, &mut path.recent);
         path.bits += cut.map_or(opcode_bits, |cut| {
-            self.odds.packet(&cut, at, opcode_bits, &path.recent)
+            self.scoring.packet(&cut, at, opcode_bits, &path.recent)
         }) - cost;
         let Some(cut) = whole else {
             let impossible = cut.is_none()
                 && shape
                     .size
-                    .length(&self.scene.from(at.offset)[opcode.1..])
+                    .length(&self.input.from(at.offset)[opcode.1..])
                     .is_some();
             return self.end(path, (!impossible).then_some(0.0));
         };

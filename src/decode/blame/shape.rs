@@ -7,9 +7,9 @@ use crate::wire::Side;
 
 /// The faults that every packet of an opcode has.
 #[derive(Clone, Debug, Default)]
-pub struct Habits(Vec<(u16, Fault)>);
+pub struct KnownFaults(Vec<(u16, Fault)>);
 
-impl Habits {
+impl KnownFaults {
     pub fn of(&self, opcode: u16) -> Fault {
         self.0
             .iter()
@@ -185,7 +185,7 @@ pub struct FaultyWriter {
     from: Side,
     seed: [i32; 4],
     writer: PacketWriter,
-    habits: Habits,
+    known_faults: KnownFaults,
     next: Option<Fault>,
 }
 
@@ -203,7 +203,7 @@ impl FaultyWriter {
             from,
             seed,
             writer,
-            habits: Habits::default(),
+            known_faults: KnownFaults::default(),
             next: None,
         }
     }
@@ -218,12 +218,15 @@ impl FaultyWriter {
         if let Fault::Isaac(isaac) = correction.fault {
             *self = Self::new(self.from, self.seed, isaac, self.writer.spent);
         }
-        self.habits.note(correction);
+        self.known_faults.note(correction);
         self.next = Some(correction.fault);
     }
 
     pub fn write(&mut self, table: &Table, opcode: u16, payload: &[u8], out: &mut Vec<u8>) {
-        let fault = self.next.take().unwrap_or_else(|| self.habits.of(opcode));
+        let fault = self
+            .next
+            .take()
+            .unwrap_or_else(|| self.known_faults.of(opcode));
         let as_it_is = || Shape::of(None, Fault::Size(payload.len() as i32));
         let Some(shape) = Shape::of(table.get(opcode), fault).or_else(as_it_is) else {
             return;

@@ -4,7 +4,7 @@
 //! jump is scrambled too, so it is `player_jump`.
 
 use super::InfoDecoder;
-use super::entity::{Scribe, Tile};
+use super::entity::{FieldEmitter, Tile};
 use super::roster::{LEAVES, Member, Roster, Scheme};
 use crate::protocol::layout::{Nest, Visitor};
 use crate::protocol::{Layout, Mismatch, PacketDef, Protocol, Role, Slots, Stateful};
@@ -74,54 +74,66 @@ impl ClassicInfo {
         self.own.tile = self.corner.map(|corner| corner.moved(level as u32, x, z));
     }
 
-    fn read_own_player(&mut self, jump: &Layout, scribe: &mut Scribe) -> Result<(), Mismatch> {
-        if !scribe.flag()? {
+    fn read_own_player(
+        &mut self,
+        jump: &Layout,
+        emitter: &mut FieldEmitter,
+    ) -> Result<(), Mismatch> {
+        if !emitter.flag()? {
             return Ok(());
         }
         // The own player cannot leave, so those bits mean a jump.
-        let kind = scribe.bits(2)?;
+        let kind = emitter.bits(2)?;
         if kind != LEAVES {
-            return self.players.step(kind, 0, &mut self.own, scribe);
+            return self.players.step(kind, 0, &mut self.own, emitter);
         }
-        scribe.event_with(0, self.own.index, "jumped", |scribe| {
-            jump.read_unpadded(&mut scribe.reader, &mut self.slots, scribe.visitor)?;
+        emitter.event_with(0, self.own.index, "jumped", |emitter| {
+            jump.read_unpadded(&mut emitter.reader, &mut self.slots, emitter.visitor)?;
             self.jump(jump);
             self.players
                 .extended
                 .extend((self.number(jump, "extended") == 1).then_some(self.own.index));
-            scribe.numbers(self.own.place().filter(|&(name, _)| name != "level"));
+            emitter.numbers(self.own.place().filter(|&(name, _)| name != "level"));
             Ok(())
         })
     }
 
-    fn read_players(&mut self, protocol: &Protocol, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    fn read_players(
+        &mut self,
+        protocol: &Protocol,
+        emitter: &mut FieldEmitter,
+    ) -> Result<(), Mismatch> {
         let layouts = protocol
             .layout("player_jump")
             .zip(protocol.layout("player_added"));
         let lack = "[layouts] lacks `player_jump`, `player_added` or `player_update`";
         let ((jump, added), update) =
-            scribe.needs(layouts.zip(protocol.layout("player_update")), lack)?;
+            emitter.needs(layouts.zip(protocol.layout("player_update")), lack)?;
         self.players.extended.clear();
-        scribe.nest("players", Nest::List, |scribe| {
-            self.read_own_player(jump, scribe)?;
+        emitter.nest("players", Nest::List, |emitter| {
+            self.read_own_player(jump, emitter)?;
             self.players
-                .read(self.own.tile, added, &mut self.slots, scribe)
+                .read(self.own.tile, added, &mut self.slots, emitter)
         })?;
-        scribe.updates(&self.players.extended, update, &mut self.slots)
+        emitter.updates(&self.players.extended, update, &mut self.slots)
     }
 
-    fn read_npcs(&mut self, protocol: &Protocol, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    fn read_npcs(
+        &mut self,
+        protocol: &Protocol,
+        emitter: &mut FieldEmitter,
+    ) -> Result<(), Mismatch> {
         let layouts = protocol
             .layout("npc_added_small")
             .zip(protocol.layout("npc_update"));
         let (added, update) =
-            scribe.needs(layouts, "[layouts] lacks `npc_added_small` or `npc_update`")?;
+            emitter.needs(layouts, "[layouts] lacks `npc_added_small` or `npc_update`")?;
         self.npcs.extended.clear();
-        scribe.nest("npcs", Nest::List, |scribe| {
+        emitter.nest("npcs", Nest::List, |emitter| {
             self.npcs
-                .read(self.own.tile, added, &mut self.slots, scribe)
+                .read(self.own.tile, added, &mut self.slots, emitter)
         })?;
-        scribe.updates(&self.npcs.extended, update, &mut self.slots)
+        emitter.updates(&self.npcs.extended, update, &mut self.slots)
     }
 }
 
@@ -157,13 +169,13 @@ impl InfoDecoder for ClassicInfo {
         payload: &[u8],
         fields: &mut dyn Visitor,
     ) -> Result<(), Mismatch> {
-        let scribe = &mut Scribe {
+        let emitter = &mut FieldEmitter {
             reader: Reader::new(payload),
             visitor: fields,
         };
         match packet.decoder {
-            Some(Stateful::PlayerInfo) => self.read_players(protocol, scribe),
-            _ => self.read_npcs(protocol, scribe),
+            Some(Stateful::PlayerInfo) => self.read_players(protocol, emitter),
+            _ => self.read_npcs(protocol, emitter),
         }
     }
 }

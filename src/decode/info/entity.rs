@@ -35,12 +35,12 @@ impl Tile {
 }
 
 /// Reads a packet's bits, and tells a visitor what they meant.
-pub struct Scribe<'a, 'b> {
+pub struct FieldEmitter<'a, 'b> {
     pub reader: Reader<'a>,
     pub visitor: &'b mut dyn Visitor,
 }
 
-impl Scribe<'_, '_> {
+impl FieldEmitter<'_, '_> {
     #[inline]
     pub fn bits(&mut self, count: u32) -> Result<u32, Mismatch> {
         self.reader
@@ -98,7 +98,7 @@ impl Scribe<'_, '_> {
         event: &str,
         fields: impl IntoIterator<Item = (&'static str, i64)>,
     ) {
-        self.event_with(start, index, event, |scribe| scribe.numbers(fields));
+        self.event_with(start, index, event, |emitter| emitter.numbers(fields));
     }
 
     /// The same, with fields that `inner` reports.
@@ -109,10 +109,10 @@ impl Scribe<'_, '_> {
         event: &str,
         inner: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        self.nest_from(start, "", Nest::Group, |scribe| {
-            scribe.numbers([("index", index.into())]);
-            scribe.derived("event", Leaf::Text(event.as_bytes()));
-            inner(scribe)
+        self.nest_from(start, "", Nest::Group, |emitter| {
+            emitter.numbers([("index", index.into())]);
+            emitter.derived("event", Leaf::Text(event.as_bytes()));
+            inner(emitter)
         })
     }
 
@@ -124,11 +124,11 @@ impl Scribe<'_, '_> {
         slots: &mut Slots,
     ) -> Result<(), Mismatch> {
         self.reader.align();
-        self.nest("updates", Nest::List, |scribe| {
+        self.nest("updates", Nest::List, |emitter| {
             indices.iter().try_for_each(|&index| {
-                scribe.nest("", Nest::Group, |scribe| {
-                    scribe.numbers([("index", index.into())]);
-                    layout.read(&mut scribe.reader, slots, scribe.visitor)
+                emitter.nest("", Nest::Group, |emitter| {
+                    emitter.numbers([("index", index.into())]);
+                    layout.read(&mut emitter.reader, slots, emitter.visitor)
                 })
             })
         })?;

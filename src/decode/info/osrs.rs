@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::InfoDecoder;
-use super::entity::{Scribe, Tile};
+use super::entity::{FieldEmitter, Tile};
 use super::passes::{Players, read_players};
 use super::roster::{Roster, Scheme};
 use crate::protocol::layout::{Nest, Visitor};
@@ -129,21 +129,21 @@ impl OsrsInfo {
         &mut self,
         protocol: &Protocol,
         added: Option<&Layout>,
-        scribe: &mut Scribe,
+        emitter: &mut FieldEmitter,
     ) -> Result<(), Mismatch> {
         let layouts = added.zip(protocol.layout("npc_update"));
         let (added, update) =
-            scribe.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
+            emitter.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
         let world = self.worlds.entry(self.active).or_default();
         let origin = world
             .corner
             .map(|corner| corner.moved(self.level, self.origin.0, self.origin.1));
-        scribe.numbers((self.active != MAIN_WORLD).then_some(("world_entity", self.active)));
+        emitter.numbers((self.active != MAIN_WORLD).then_some(("world_entity", self.active)));
         world.npcs.extended.clear();
-        scribe.nest("npcs", Nest::List, |scribe| {
-            world.npcs.read(origin, added, &mut self.slots, scribe)
+        emitter.nest("npcs", Nest::List, |emitter| {
+            world.npcs.read(origin, added, &mut self.slots, emitter)
         })?;
-        scribe.updates(&world.npcs.extended, update, &mut self.slots)
+        emitter.updates(&world.npcs.extended, update, &mut self.slots)
     }
 }
 
@@ -163,18 +163,18 @@ impl InfoDecoder for OsrsInfo {
         payload: &[u8],
         fields: &mut dyn Visitor,
     ) -> Result<(), Mismatch> {
-        let scribe = &mut Scribe {
+        let emitter = &mut FieldEmitter {
             reader: Reader::new(payload),
             visitor: fields,
         };
         match packet.decoder {
             Some(Stateful::PlayerInfo) => {
-                read_players(&mut self.players, protocol, &mut self.slots, scribe)
+                read_players(&mut self.players, protocol, &mut self.slots, emitter)
             }
             Some(Stateful::NpcInfoLarge) => {
-                self.read_npcs(protocol, protocol.layout("npc_added_large"), scribe)
+                self.read_npcs(protocol, protocol.layout("npc_added_large"), emitter)
             }
-            _ => self.read_npcs(protocol, protocol.layout("npc_added_small"), scribe),
+            _ => self.read_npcs(protocol, protocol.layout("npc_added_small"), emitter),
         }
     }
 }

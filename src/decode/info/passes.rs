@@ -3,7 +3,7 @@
 //! The client knows the tile of each *local* player, and only the region of each *outside* one. Those who had nothing
 //! to report in the last packet are *idle*, and have passes of their own, so that long runs of them can be skipped.
 
-use super::entity::{Scribe, Tile};
+use super::entity::{FieldEmitter, Tile};
 use crate::protocol::layout::Nest;
 use crate::protocol::{Family, Mismatch, Protocol, Slots};
 use crate::wire::Reader;
@@ -33,16 +33,16 @@ pub fn read_players(
     known: &mut Option<Players>,
     protocol: &Protocol,
     slots: &mut Slots,
-    scribe: &mut Scribe,
+    emitter: &mut FieldEmitter,
 ) -> Result<(), Mismatch> {
-    let update = scribe.needs(
+    let update = emitter.needs(
         protocol.layout("player_update"),
         "[layouts] lacks `player_update`",
     )?;
     let unknown = "the players' positions are unknown, since the login's map or an earlier packet was not read";
-    let mut players = scribe.needs(known.take(), unknown)?;
-    players.read(scribe)?;
-    scribe.updates(known.insert(players).extended(), update, slots)
+    let mut players = emitter.needs(known.take(), unknown)?;
+    players.read(emitter)?;
+    emitter.updates(known.insert(players).extended(), update, slots)
 }
 
 #[derive(Clone, Debug)]
@@ -102,11 +102,11 @@ impl Players {
     }
 
     /// Reads the passes, and reports them as the list `players`. After an error the state is of no more use.
-    pub fn read(&mut self, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    pub fn read(&mut self, emitter: &mut FieldEmitter) -> Result<(), Mismatch> {
         let local = self.local;
         let idle = std::mem::replace(&mut self.idle, Indices::ALL);
         self.extended.clear();
-        scribe.nest("players", Nest::List, |scribe| {
+        emitter.nest("players", Nest::List, |emitter| {
             for (is_local, is_idle) in [(true, false), (true, true), (false, true), (false, false)]
             {
                 self.pass(
@@ -114,29 +114,34 @@ impl Players {
                         .or_complement(is_local)
                         .and(idle.or_complement(is_idle)),
                     is_local,
-                    scribe,
+                    emitter,
                 )?;
-                scribe.reader.align();
+                emitter.reader.align();
             }
             Ok(())
         })
     }
 
-    fn pass(&mut self, members: Indices, local: bool, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    fn pass(
+        &mut self,
+        members: Indices,
+        local: bool,
+        emitter: &mut FieldEmitter,
+    ) -> Result<(), Mismatch> {
         let mut waiting = Queue { members, word: 0 };
         while let Some(index) = waiting.take_after(0) {
-            let start = scribe.reader.bit_position();
-            if !scribe.flag()? {
-                let width = SKIP_WIDTHS[scribe.bits(2)? as usize];
-                let skipped = if width == 0 { 0 } else { scribe.bits(width)? };
+            let start = emitter.reader.bit_position();
+            if !emitter.flag()? {
+                let width = SKIP_WIDTHS[emitter.bits(2)? as usize];
+                let skipped = if width == 0 { 0 } else { emitter.bits(width)? };
                 if skipped > 0 && waiting.take_after(skipped - 1).is_none() {
-                    return Err(scribe.fault("it skips more players than the pass has left"));
+                    return Err(emitter.fault("it skips more players than the pass has left"));
                 }
             } else if local {
                 self.idle.set(index, false);
-                self.local_update(index, start, scribe)?;
+                self.local_update(index, start, emitter)?;
             } else {
-                self.outside_update(index, start, scribe)?;
+                self.outside_update(index, start, emitter)?;
                 self.idle.set(index, self.local.has(index));
             }
         }
@@ -147,41 +152,46 @@ impl Players {
         &mut self,
         index: u16,
         start: usize,
-        scribe: &mut Scribe,
+        emitter: &mut FieldEmitter,
     ) -> Result<(), Mismatch> {
-        let extended = scribe.flag()?;
+        let extended = emitter.flag()?;
         self.extended.extend(extended.then_some(index));
-        let (event, levels, (dx, dz)) = match scribe.bits(2)? {
+        let (event, levels, (dx, dz)) = match emitter.bits(2)? {
             0 if extended => return Ok(()),
-            0 => return self.remove(index, start, scribe),
-            1 => ("walked", 0, STEPS[scribe.bits(3)? as usize]),
-            2 => ("ran", 0, STRIDES[scribe.bits(4)? as usize]),
+            0 => return self.remove(index, start, emitter),
+            1 => ("walked", 0, STEPS[emitter.bits(3)? as usize]),
+            2 => ("ran", 0, STRIDES[emitter.bits(4)? as usize]),
             _ => {
-                let width = if scribe.flag()? { 14 } else { 5 };
+                let width = if emitter.flag()? { 14 } else { 5 };
                 (
                     "jumped",
-                    scribe.bits(2)?,
-                    (scribe.signed_bits(width)?, scribe.signed_bits(width)?),
+                    emitter.bits(2)?,
+                    (emitter.signed_bits(width)?, emitter.signed_bits(width)?),
                 )
             }
         };
         let place = &mut self.places[usize::from(index)];
         *place = place.moved(levels, dx, dz);
-        scribe.event(start, index, event, place.fields());
+        emitter.event(start, index, event, place.fields());
         Ok(())
     }
 
-    fn remove(&mut self, index: u16, start: usize, scribe: &mut Scribe) -> Result<(), Mismatch> {
+    fn remove(
+        &mut self,
+        index: u16,
+        start: usize,
+        emitter: &mut FieldEmitter,
+    ) -> Result<(), Mismatch> {
         if index == self.own {
-            return Err(scribe.fault("it removes the client's own player"));
+            return Err(emitter.fault("it removes the client's own player"));
         }
         let place = &mut self.places[usize::from(index)];
         (place.x, place.z) = (place.x >> self.region_bits, place.z >> self.region_bits);
         self.local.set(index, false);
-        let more = scribe.flag()?;
-        scribe.event(start, index, "removed", []);
+        let more = emitter.flag()?;
+        emitter.event(start, index, "removed", []);
         if more {
-            self.outside_update(index, scribe.reader.bit_position(), scribe)
+            self.outside_update(index, emitter.reader.bit_position(), emitter)
         } else {
             Ok(())
         }
@@ -191,22 +201,22 @@ impl Players {
         &mut self,
         index: u16,
         start: usize,
-        scribe: &mut Scribe,
+        emitter: &mut FieldEmitter,
     ) -> Result<(), Mismatch> {
-        let kind = scribe.bits(2)?;
+        let kind = emitter.bits(2)?;
         let place = &mut self.places[usize::from(index)];
         if kind != 0 {
-            *place = moved_region(*place, kind, scribe)?;
+            *place = moved_region(*place, kind, emitter)?;
             let fields = [
                 ("level", place.level.into()),
                 ("region_x", place.x.into()),
                 ("region_z", place.z.into()),
             ];
-            scribe.event(start, index, "changed_region", fields);
+            emitter.event(start, index, "changed_region", fields);
             return Ok(());
         }
-        if scribe.flag()? {
-            *place = moved_region(*place, scribe.bits(2)?, scribe)?;
+        if emitter.flag()? {
+            *place = moved_region(*place, emitter.bits(2)?, emitter)?;
         }
         let corner = Tile {
             x: place.x << self.region_bits,
@@ -215,25 +225,25 @@ impl Players {
         };
         *place = corner.moved(
             0,
-            scribe.bits(self.region_bits)? as i32,
-            scribe.bits(self.region_bits)? as i32,
+            emitter.bits(self.region_bits)? as i32,
+            emitter.bits(self.region_bits)? as i32,
         );
-        self.extended.extend(scribe.flag()?.then_some(index));
+        self.extended.extend(emitter.flag()?.then_some(index));
         self.local.set(index, true);
-        scribe.event(start, index, "added", place.fields());
+        emitter.event(start, index, "added", place.fields());
         Ok(())
     }
 }
 
-fn moved_region(region: Tile, kind: u32, scribe: &mut Scribe) -> Result<Tile, Mismatch> {
+fn moved_region(region: Tile, kind: u32, emitter: &mut FieldEmitter) -> Result<Tile, Mismatch> {
     if kind == 0 {
-        return Err(scribe.fault("it adds a player twice"));
+        return Err(emitter.fault("it adds a player twice"));
     }
-    let levels = scribe.bits(2)?;
+    let levels = emitter.bits(2)?;
     let (dx, dz) = match kind {
         1 => (0, 0),
-        2 => STEPS[scribe.bits(3)? as usize],
-        _ => (scribe.signed_bits(8)?, scribe.signed_bits(8)?),
+        2 => STEPS[emitter.bits(3)? as usize],
+        _ => (emitter.signed_bits(8)?, emitter.signed_bits(8)?),
     };
     let moved = region.moved(levels, dx, dz);
     Ok(Tile {
@@ -322,13 +332,13 @@ mod tests {
     fn read(players: &mut Players, bits: &str) -> Result<Value, Mismatch> {
         let payload = bytes(bits);
         let mut json = JsonFields::default();
-        let mut scribe = Scribe {
+        let mut emitter = FieldEmitter {
             reader: Reader::new(&payload),
             visitor: &mut json,
         };
         players
-            .read(&mut scribe)
-            .and_then(|()| Mismatch::unless_used_up(&scribe.reader))?;
+            .read(&mut emitter)
+            .and_then(|()| Mismatch::unless_used_up(&emitter.reader))?;
         Ok(json.to_value()["players"].take())
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A packet says how many of them stay, gives each of those its move, and then adds new ones around the own player.
 
-use super::entity::{Scribe, Tile};
+use super::entity::{FieldEmitter, Tile};
 use crate::protocol::{Layout, Mismatch, Slots};
 
 /// What differs between such lists.
@@ -60,10 +60,10 @@ impl Roster {
         origin: Option<Tile>,
         added: &Layout,
         slots: &mut Slots,
-        scribe: &mut Scribe,
+        emitter: &mut FieldEmitter,
     ) -> Result<(), Mismatch> {
-        self.update(scribe)
-            .and_then(|()| self.add(origin, added, slots, scribe))
+        self.update(emitter)
+            .and_then(|()| self.add(origin, added, slots, emitter))
             .inspect_err(|_| self.members.clear())
     }
 
@@ -73,7 +73,7 @@ impl Roster {
         kind: u32,
         start: usize,
         member: &mut Member,
-        scribe: &mut Scribe,
+        emitter: &mut FieldEmitter,
     ) -> Result<(), Mismatch> {
         let (event, steps) = match kind {
             STAYS => {
@@ -81,35 +81,36 @@ impl Roster {
                 return Ok(());
             }
             WALKS => ("walked", 1),
-            _ if self.scheme.crawls && !scribe.flag()? => ("crawled", 1),
+            _ if self.scheme.crawls && !emitter.flag()? => ("crawled", 1),
             _ => ("ran", 2),
         };
         for _ in 0..steps {
-            let (dx, dz) = self.scheme.steps[scribe.bits(3)? as usize];
+            let (dx, dz) = self.scheme.steps[emitter.bits(3)? as usize];
             member.tile = member.tile.map(|tile| tile.moved(0, dx, dz));
         }
-        self.extended.extend(scribe.flag()?.then_some(member.index));
-        scribe.event(start, member.index, event, member.place());
+        self.extended
+            .extend(emitter.flag()?.then_some(member.index));
+        emitter.event(start, member.index, event, member.place());
         Ok(())
     }
 
-    fn update(&mut self, scribe: &mut Scribe) -> Result<(), Mismatch> {
-        let start = scribe.reader.bit_position();
-        let count = scribe.bits(8)? as usize;
-        for member in scribe.needs(self.members.get(count..), "it keeps more than were added")? {
-            scribe.event(start, member.index, "removed", []);
+    fn update(&mut self, emitter: &mut FieldEmitter) -> Result<(), Mismatch> {
+        let start = emitter.reader.bit_position();
+        let count = emitter.bits(8)? as usize;
+        for member in emitter.needs(self.members.get(count..), "it keeps more than were added")? {
+            emitter.event(start, member.index, "removed", []);
         }
         let mut kept = 0;
         for at in 0..count {
-            let start = scribe.reader.bit_position();
+            let start = emitter.reader.bit_position();
             let mut member = self.members[at];
-            if scribe.flag()? {
-                let kind = scribe.bits(2)?;
+            if emitter.flag()? {
+                let kind = emitter.bits(2)?;
                 if kind == LEAVES {
-                    scribe.event(start, member.index, "removed", []);
+                    emitter.event(start, member.index, "removed", []);
                     continue;
                 }
-                self.step(kind, start, &mut member, scribe)?;
+                self.step(kind, start, &mut member, emitter)?;
             }
             self.members[kept] = member;
             kept += 1;
@@ -123,16 +124,16 @@ impl Roster {
         origin: Option<Tile>,
         layout: &Layout,
         slots: &mut Slots,
-        scribe: &mut Scribe,
+        emitter: &mut FieldEmitter,
     ) -> Result<(), Mismatch> {
-        while scribe.reader.bits_left() >= self.scheme.shortest_addition {
-            let start = scribe.reader.bit_position();
-            let index = scribe.bits(self.scheme.index_bits)? as u16;
+        while emitter.reader.bits_left() >= self.scheme.shortest_addition {
+            let start = emitter.reader.bit_position();
+            let index = emitter.bits(self.scheme.index_bits)? as u16;
             if index.count_ones() == self.scheme.index_bits {
                 break;
             }
-            scribe.event_with(start, index, "added", |scribe| {
-                layout.read_unpadded(&mut scribe.reader, slots, scribe.visitor)?;
+            emitter.event_with(start, index, "added", |emitter| {
+                layout.read_unpadded(&mut emitter.reader, slots, emitter.visitor)?;
                 let [dx, dz, extended, level] = ["dx", "dz", "extended", "level"]
                     .map(|name| layout.slot(name).map(|slot| slots[slot] as i32));
                 let origin = origin.map(|origin| Tile {
@@ -143,7 +144,7 @@ impl Roster {
                 let member = Member { index, tile };
                 self.extended.extend((extended == Some(1)).then_some(index));
                 self.members.push(member);
-                scribe.numbers(
+                emitter.numbers(
                     member
                         .place()
                         .filter(|&(name, _)| name != "level" || level.is_none()),

@@ -4,7 +4,7 @@
 //! `npc_added_large`.
 
 use super::InfoDecoder;
-use super::entity::Scribe;
+use super::entity::FieldEmitter;
 use super::passes::{Players, read_players};
 use super::roster::{Roster, Scheme};
 use crate::protocol::layout::{Nest, Visitor};
@@ -61,17 +61,17 @@ impl Rs2Info {
         &mut self,
         protocol: &Protocol,
         added: &str,
-        scribe: &mut Scribe,
+        emitter: &mut FieldEmitter,
     ) -> Result<(), Mismatch> {
         let layouts = protocol.layout(added).zip(protocol.layout("npc_update"));
         let (added, update) =
-            scribe.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
+            emitter.needs(layouts, "[layouts] lacks `npc_update` or an `npc_added`")?;
         let origin = self.players.as_ref().map(Players::own_tile);
         self.npcs.extended.clear();
-        scribe.nest("npcs", Nest::List, |scribe| {
-            self.npcs.read(origin, added, &mut self.slots, scribe)
+        emitter.nest("npcs", Nest::List, |emitter| {
+            self.npcs.read(origin, added, &mut self.slots, emitter)
         })?;
-        scribe.updates(&self.npcs.extended, update, &mut self.slots)
+        emitter.updates(&self.npcs.extended, update, &mut self.slots)
     }
 }
 
@@ -93,16 +93,16 @@ impl InfoDecoder for Rs2Info {
         payload: &[u8],
         fields: &mut dyn Visitor,
     ) -> Result<(), Mismatch> {
-        let scribe = &mut Scribe {
+        let emitter = &mut FieldEmitter {
             reader: Reader::new(payload),
             visitor: fields,
         };
         match packet.decoder {
             Some(Stateful::PlayerInfo) => {
-                read_players(&mut self.players, protocol, &mut self.slots, scribe)
+                read_players(&mut self.players, protocol, &mut self.slots, emitter)
             }
-            Some(Stateful::NpcInfoLarge) => self.read_npcs(protocol, "npc_added_large", scribe),
-            _ => self.read_npcs(protocol, "npc_added_small", scribe),
+            Some(Stateful::NpcInfoLarge) => self.read_npcs(protocol, "npc_added_large", emitter),
+            _ => self.read_npcs(protocol, "npc_added_small", emitter),
         }
     }
 }

@@ -12,13 +12,13 @@ const LAST_PACKETS: usize = 5;
 
 /// What the client has sent and the server has yet to answer with a single byte.
 #[derive(Clone, Copy)]
-pub struct Question {
+pub struct PendingRequest {
     what: &'static str,
     time_us: u64,
     reported: bool,
 }
 
-impl Question {
+impl PendingRequest {
     pub fn new(what: &'static str, time_us: u64) -> Option<Self> {
         Some(Self {
             what,
@@ -35,16 +35,16 @@ impl Question {
 impl Recorder<'_> {
     /// `close` is the first that either side made, if any.
     pub(super) fn check_silence(&mut self, time_us: u64, close: Option<&Close>) {
-        let Some(question) = &mut self.conn.question else {
+        let Some(pending_request) = &mut self.conn.pending_request else {
             return;
         };
-        let what = question.what;
-        let waited_us = time_us.saturating_sub(question.time_us);
+        let what = pending_request.what;
+        let waited_us = time_us.saturating_sub(pending_request.time_us);
         let overdue = waited_us >= PATIENCE_US;
         let seconds = waited_us as f64 / 1e6;
         let upstream = &self.conn.upstream;
         let finding = match close.map(|close| (close.from, close.how != Ending::CutOff)) {
-            None if overdue && !std::mem::replace(&mut question.reported, true) => {
+            None if overdue && !std::mem::replace(&mut pending_request.reported, true) => {
                 Finding::warning(
                     Code::UpstreamSilent,
                     format!("{upstream} has not answered {what} for {seconds:.0} s"),
@@ -60,7 +60,7 @@ impl Recorder<'_> {
             ),
             _ => return,
         };
-        self.conn.question.take_if(|_| close.is_some());
+        self.conn.pending_request.take_if(|_| close.is_some());
         let step = "Read the server's log for an exception, at start-up too, and check that this is its game port.";
         self.report(
             time_us,

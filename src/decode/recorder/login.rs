@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::liveness::Question;
+use super::liveness::PendingRequest;
 use super::refusals::{CacheCrcs, OUT_OF_DATE, refusal};
 use super::{Player, Recorder, Said};
 use crate::crypto::Key;
@@ -26,7 +26,7 @@ impl Recorder<'_> {
         self.conn.doubts_table = frame.revision != frame.protocol.revision;
         let request = frame.protocol.login.requests.get(&frame.opcode);
         self.conn.in_world = request.is_some_and(|request| request.kind == LoginKind::World);
-        self.conn.question = Question::new("the login", time_us);
+        self.conn.pending_request = PendingRequest::new("the login", time_us);
         let login = match frame.opened {
             Ok(login) => login,
             Err(why) => {
@@ -239,7 +239,7 @@ impl Recorder<'_> {
                 .finding(Severity::Error)
                 .filter(|_| code == OUT_OF_DATE),
         };
-        self.conn.question = None;
+        self.conn.pending_request = None;
         let name = def.map(|def| def.name.clone());
         let resumed = then == Then::Resume;
         let response = LoginResponse {

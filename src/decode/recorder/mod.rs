@@ -92,7 +92,7 @@ pub struct ConnState {
     /// The client's packets that await a verdict: the `seq` of each whose line depends on it.
     held: VecDeque<Option<u64>>,
     js5: js5::Requests,
-    question: Option<liveness::Question>,
+    pending_request: Option<liveness::PendingRequest>,
     /// What the login said.
     revision: Option<u32>,
     in_world: bool,
@@ -180,16 +180,18 @@ impl ConnState {
     pub fn is_waiting(&self) -> bool {
         self.undecoded.0.iter().any(undecoded::Run::is_waiting)
             || self.js5.is_waiting()
-            || self.question.is_some_and(liveness::Question::is_waiting)
+            || self
+                .pending_request
+                .is_some_and(liveness::PendingRequest::is_waiting)
     }
 
     /// Call it before the bytes are decoded. `opens` says that they are the first of a handshake.
     #[inline]
     pub fn hear(&mut self, time_us: u64, from: Side, opens: bool) {
         if from == Side::Server {
-            self.question = None;
+            self.pending_request = None;
         } else if opens {
-            self.question = liveness::Question::new("the client's handshake", time_us);
+            self.pending_request = liveness::PendingRequest::new("the client's handshake", time_us);
         }
     }
 }

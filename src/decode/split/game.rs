@@ -1,7 +1,7 @@
 //! Game packets in both directions, once it is known whether ISAAC masks them.
 
 mod belief;
-mod inquiry;
+mod resync;
 mod secrecy;
 mod stream;
 

@@ -11,7 +11,7 @@ use super::survey::Facts;
 use crate::capture::Context;
 use crate::protocol::layout::{Span, int_of, json_int};
 use crate::protocol::{Decoded, Layout, Meaning, PacketDef, Privacy};
-use crate::record::{Body, Change, ConnId, Glance, Hex, Open, Record, Undecoded, VarKind};
+use crate::record::{Body, Change, ConnId, Hex, Open, Record, RecordRef, Undecoded, VarKind};
 use crate::wire::{BySide, Side, base37};
 
 /// What is left of a password that was blanked by its value. The words around it could give it away.
@@ -110,7 +110,7 @@ impl Cleaner {
     }
 
     /// A quick way to tell that [`Self::clean`] would change nothing, which holds for most packets.
-    pub fn leaves_alone(&self, packet: &Glance, def: &PacketDef) -> bool {
+    pub fn leaves_alone(&self, packet: &RecordRef, def: &PacketDef) -> bool {
         let has_text =
             |json: &str| json.contains(":\"") || json.contains("[\"") || json.contains(": \"");
         let quotes = |hex| {

@@ -8,7 +8,7 @@ use ratatui::widgets::{Clear, Widget};
 
 use super::Reply;
 use crate::tui::input::{Input, Motion};
-use crate::tui::look;
+use crate::tui::theme;
 
 /// A line with no key is a heading.
 const COLUMNS: [&[(&str, &str)]; 2] = [
@@ -79,7 +79,7 @@ impl Help {
             Constraint::Max(COLUMNS[0].len() as u16 + 2),
         );
         Clear.render(area, buffer);
-        let inner = look::frame(
+        let inner = theme::frame(
             "Keys",
             "the mouse clicks and scrolls · esc closes",
             true,
@@ -99,13 +99,13 @@ impl Help {
                 .max()
                 .unwrap_or(0);
             let lines = keys[self.scroll..].iter().map(|&(key, what)| match key {
-                "" => Line::styled(format!(" {what}"), look::STRONG),
+                "" => Line::styled(format!(" {what}"), theme::STRONG),
                 _ => Line::from(vec![
-                    Span::styled(format!(" {key:<width$} "), look::ACCENT),
+                    Span::styled(format!(" {key:<width$} "), theme::ACCENT),
                     what.into(),
                 ]),
             });
-            look::put_all(lines, area, buffer);
+            theme::put_all(lines, area, buffer);
         }
     }
 }

@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use crate::tui::model::Model;
-use crate::tui::{Selection, look};
+use crate::tui::{Selection, theme};
 use crate::wire::text::printable;
 
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl Menu {
     pub fn draw(&self, screen: Rect, buffer: &mut Buffer) {
         let line = |(key, words, _): &(char, String, _)| {
             Line::from(vec![
-                Span::styled(format!(" {key}  "), look::ACCENT),
+                Span::styled(format!(" {key}  "), theme::ACCENT),
                 words.clone().into(),
             ])
         };

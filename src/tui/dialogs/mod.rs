@@ -12,8 +12,8 @@ use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;
 use ratatui::widgets::{Clear, Widget};
 
-use super::look;
 use super::model::Model;
+use super::theme;
 
 pub enum Dialog {
     Prompt(Box<Prompt>),
@@ -37,7 +37,7 @@ impl Dialog {
         earlier_filters: &[String],
     ) -> Option<Reply> {
         match self {
-            Self::Prompt(prompt) => prompt.handle(event, &model.digest.glossary, earlier_filters),
+            Self::Prompt(prompt) => prompt.handle(event, &model.indexed.symbols, earlier_filters),
             Self::Menu(menu) => Some(menu.choose(event).map_or(Reply::Cancel, Reply::Chosen)),
             Self::Help(help) => help.handle(event),
         }
@@ -63,7 +63,7 @@ fn sheet(title: &str, footnote: &str, lines: Vec<Line>, screen: Rect, buffer: &m
         ..screen
     };
     Clear.render(area, buffer);
-    let inner = look::frame(title, footnote, true, area, buffer);
-    look::put_all(lines, inner, buffer);
+    let inner = theme::frame(title, footnote, true, area, buffer);
+    theme::put_all(lines, inner, buffer);
     inner
 }

@@ -9,9 +9,9 @@ use tui_input::{Input, InputRequest};
 
 use super::Reply;
 use crate::analysis::filter::{Completion, Filter, FilterError, complete};
-use crate::analysis::glossary::Glossary;
 use crate::analysis::history::Var;
-use crate::tui::{bars, look};
+use crate::analysis::symbols::Symbols;
+use crate::tui::{bars, theme};
 use crate::wire::text::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl Prompt {
     pub fn handle(
         &mut self,
         event: &Event,
-        glossary: &Glossary,
+        symbols: &Symbols,
         earlier: &[String],
     ) -> Option<Reply> {
         let is_filter = self.question == Question::Filter;
@@ -62,7 +62,7 @@ impl Prompt {
             Some(KeyCode::Esc) => return Some(Reply::Cancel),
             Some(KeyCode::Enter) => {
                 self.error = is_filter
-                    .then(|| Filter::parse(self.input.value(), glossary).err())
+                    .then(|| Filter::parse(self.input.value(), symbols).err())
                     .flatten();
                 return self
                     .error
@@ -70,7 +70,7 @@ impl Prompt {
                     .then(|| Reply::Answer(self.question, self.input.value().trim().into()));
             }
             Some(key @ (KeyCode::Tab | KeyCode::BackTab)) if is_filter => {
-                self.complete(key == KeyCode::Tab, glossary);
+                self.complete(key == KeyCode::Tab, symbols);
                 return None;
             }
             Some(key @ (KeyCode::Up | KeyCode::Down)) if is_filter => {
@@ -98,7 +98,7 @@ impl Prompt {
         }
         self.chosen = None;
         if is_filter {
-            self.completion = complete(self.before_cursor(), glossary);
+            self.completion = complete(self.before_cursor(), symbols);
         }
         None
     }
@@ -111,9 +111,9 @@ impl Prompt {
             .map_or(text.len(), |(at, _)| at)]
     }
 
-    fn complete(&mut self, forward: bool, glossary: &Glossary) {
+    fn complete(&mut self, forward: bool, symbols: &Symbols) {
         if self.chosen.is_none() {
-            self.completion = complete(self.before_cursor(), glossary);
+            self.completion = complete(self.before_cursor(), symbols);
         }
         let Completion { start, choices } = &self.completion;
         let Some(last) = choices.len().checked_sub(1) else {
@@ -154,15 +154,15 @@ impl Prompt {
         let scrolled = |text: &str| format!(" {}", text.chars().skip(scroll).collect::<String>());
         let mut lines = vec![Line::raw(scrolled(self.input.value()))];
         if let Some(error) = &self.error {
-            lines.push(Line::styled(scrolled(&error.carets()), look::ERROR));
+            lines.push(Line::styled(scrolled(&error.carets()), theme::ERROR));
             let message = bars::wrap(&printable(&error.message), screen.width - 2);
             lines.extend(
                 message
                     .into_iter()
-                    .map(|line| Line::styled(line, look::ERROR)),
+                    .map(|line| Line::styled(line, theme::ERROR)),
             );
         } else if self.completion.choices.is_empty() {
-            lines.push(Line::styled(format!(" {example}"), look::FAINT));
+            lines.push(Line::styled(format!(" {example}"), theme::FAINT));
         } else {
             let choices = self
                 .completion
@@ -172,9 +172,9 @@ impl Prompt {
                 .skip(self.chosen.unwrap_or(0).saturating_sub(1));
             let style = |at| {
                 if Some(at) == self.chosen {
-                    look::SELECTED
+                    theme::SELECTED
                 } else {
-                    look::FAINT
+                    theme::FAINT
                 }
             };
             lines.push(

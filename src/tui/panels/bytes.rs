@@ -8,11 +8,11 @@ use ratatui::text::{Line, Span};
 use crate::analysis::describe::{Node, Tree, count};
 use crate::tui::cursor::Cursor;
 use crate::tui::input::Input;
-use crate::tui::look::{self, FAINT, PLAIN};
+use crate::tui::theme::{self, FAINT, PLAIN};
 
 const OFFSET_WIDTH: u16 = 4;
-const LIT: Style = look::ACCENT.reversed();
-const UNCOVERED: Style = look::WARNING.underlined();
+const LIT: Style = theme::ACCENT.reversed();
+const UNCOVERED: Style = theme::WARNING.underlined();
 
 #[derive(Default)]
 pub struct Bytes {
@@ -68,7 +68,7 @@ impl Bytes {
             _ if lit.len() > 1 => format!("bytes {}-{}", lit.start, lit.end - 1),
             _ => lit.clone().map(|at| format!("byte {at}")).collect(),
         };
-        let inner = look::frame(&count(len, "byte"), &footnote, focused, area, buffer);
+        let inner = theme::frame(&count(len, "byte"), &footnote, focused, area, buffer);
         let per_line = [16, 8]
             .into_iter()
             .find(|&per_line| width(per_line) <= area.width)
@@ -83,9 +83,9 @@ impl Bytes {
         };
         let gap_before = |at: usize, start: usize| match at {
             _ if focused && at == self.at && at < start + per_line => {
-                Span::styled("[", look::STRONG)
+                Span::styled("[", theme::STRONG)
             }
-            _ if focused && at == self.at + 1 && at > start => Span::styled("]", look::STRONG),
+            _ if focused && at == self.at + 1 && at > start => Span::styled("]", theme::STRONG),
             _ if at > start.max(lit.start) && at < lit.end.min(start + per_line) => {
                 Span::styled(" ", LIT)
             }
@@ -112,6 +112,6 @@ impl Bytes {
                 line.extend((start..end.min(len)).map(letter));
                 line
             });
-        look::put_all(lines, inner, buffer);
+        theme::put_all(lines, inner, buffer);
     }
 }

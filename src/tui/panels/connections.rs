@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use crate::analysis::describe::count;
 use crate::analysis::stats::{Connection, Stats};
 use crate::record::ConnId;
-use crate::tui::look;
+use crate::tui::theme;
 use crate::wire::text::printable;
 
 pub const MAX_LINES: usize = 6;
@@ -42,12 +42,12 @@ pub fn draw(stats: &Stats, area: Rect, buffer: &mut Buffer) {
     } else {
         String::new()
     };
-    let inner = look::frame("Connections", &footnote, false, area, buffer);
+    let inner = theme::frame("Connections", &footnote, false, area, buffer);
     let lines = latest(stats, MAX_LINES).into_iter().map(|(&conn, it)| {
         let (dot, style) = if it.closed {
-            ('○', look::FAINT)
+            ('○', theme::FAINT)
         } else {
-            ('●', look::PLAIN)
+            ('●', theme::PLAIN)
         };
         let packets = if it.packets > 0 && !it.closed {
             format!(", {}", count(it.packets, "packet"))
@@ -56,7 +56,7 @@ pub fn draw(stats: &Stats, area: Rect, buffer: &mut Buffer) {
         };
         Line::styled(format!(" {dot} {}{packets}", words(conn, it)), style)
     });
-    look::put_all(lines, inner, buffer);
+    theme::put_all(lines, inner, buffer);
 }
 
 /// For a screen that has no room for the panel.

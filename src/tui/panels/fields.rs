@@ -9,7 +9,7 @@ use crate::protocol::layout::Nest;
 use crate::tui::bars;
 use crate::tui::cursor::Cursor;
 use crate::tui::input::Input;
-use crate::tui::look::{self, FAINT, PLAIN};
+use crate::tui::theme::{self, FAINT, PLAIN};
 
 /// A list with more nodes than this starts folded.
 const MAX_UNFOLDED: usize = 12;
@@ -96,7 +96,7 @@ impl Fields {
         buffer: &mut Buffer,
     ) {
         let selected = self.selected(tree);
-        let mut inner = look::frame(
+        let mut inner = theme::frame(
             title,
             &selected.map(place).unwrap_or_default(),
             focused,
@@ -104,7 +104,7 @@ impl Fields {
             buffer,
         );
         if tree.nodes.is_empty() {
-            return look::prose(Line::styled("It has no fields.", FAINT), inner, buffer);
+            return theme::prose(Line::styled("It has no fields.", FAINT), inner, buffer);
         }
         let width = usize::from(inner.width);
         let nodes = || self.visible.iter().map(|&at| &tree.nodes[at]);
@@ -118,15 +118,15 @@ impl Fields {
             let name = format!("{}{fold}{}", "  ".repeat(node.depth), node.name);
             let name_width = if node.name.is_empty() { 0 } else { name_width };
             let (name_style, value_style) = match node {
-                Node { odd: true, .. } => (look::WARNING, PLAIN),
-                Node { link: Some(_), .. } => (look::CHANGED.not_bold(), look::CHANGED),
-                Node { nest: Some(_), .. } => (look::STRONG, FAINT),
-                _ => (PLAIN, look::STRONG),
+                Node { odd: true, .. } => (theme::WARNING, PLAIN),
+                Node { link: Some(_), .. } => (theme::CHANGED.not_bold(), theme::CHANGED),
+                Node { nest: Some(_), .. } => (theme::STRONG, FAINT),
+                _ => (PLAIN, theme::STRONG),
             };
             let name = Span::styled(format!("{name:<0$} ", name_width + 1), name_style);
             let mut line = Line::from(vec![
                 name,
-                Span::styled(look::cut(&node.value, width), value_style),
+                Span::styled(theme::cut(&node.value, width), value_style),
             ]);
             let spare = width.saturating_sub(line.width() + 2).min(
                 (name_width + 36)
@@ -141,7 +141,7 @@ impl Fields {
         };
         if let Some(node) = selected.filter(|node| focused && line(node, false).width() >= width) {
             let mut whole = bars::wrap(
-                &look::cut(&format!("{} {}", node.name, node.value), width * 20),
+                &theme::cut(&format!("{} {}", node.name, node.value), width * 20),
                 inner.width,
             );
             whole.truncate(usize::from(inner.height / 2));
@@ -151,7 +151,7 @@ impl Fields {
                 height: whole.len() as u16,
                 ..inner
             };
-            look::put_all(
+            theme::put_all(
                 whole
                     .into_iter()
                     .map(|text| Line::styled(text, PLAIN.italic())),

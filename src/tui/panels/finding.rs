@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use crate::record::Finding;
 use crate::tui::cursor::Cursor;
 use crate::tui::input::Input;
-use crate::tui::{bars, look};
+use crate::tui::{bars, theme};
 use crate::wire::text::printable;
 
 #[derive(Default)]
@@ -45,15 +45,15 @@ impl FindingText {
                 ));
             }
         };
-        add("", &finding.message, look::of_severity(finding.severity));
+        add("", &finding.message, theme::of_severity(finding.severity));
         finding
             .evidence
             .iter()
-            .for_each(|evidence| add(" -", evidence, look::PLAIN));
+            .for_each(|evidence| add(" -", evidence, theme::PLAIN));
         finding
             .next_step
             .iter()
-            .for_each(|step| add(" Next:", step, look::STRONG));
+            .for_each(|step| add(" Next:", step, theme::STRONG));
 
         self.stops = lines
             .len()
@@ -69,8 +69,8 @@ impl FindingText {
             finding.severity.as_str(),
             printable(finding.code.as_str())
         );
-        let inner = look::frame(&title, footnote, focused, area, buffer);
+        let inner = theme::frame(&title, footnote, focused, area, buffer);
         self.scroll.window(self.stops, inner);
-        look::put_all(lines.into_iter().skip(self.scroll.at), inner, buffer);
+        theme::put_all(lines.into_iter().skip(self.scroll.at), inner, buffer);
     }
 }

@@ -10,8 +10,8 @@ use crate::capture::Row;
 use crate::record::VarKind;
 use crate::tui::cursor::Cursor;
 use crate::tui::input::Input;
-use crate::tui::look::{self, FAINT};
 use crate::tui::model::Model;
+use crate::tui::theme::{self, FAINT};
 
 #[derive(Default)]
 pub struct History {
@@ -21,7 +21,7 @@ pub struct History {
 }
 
 fn trail(model: &Model, var: Var, end: Row) -> &[Row] {
-    within(model.digest.history(model.player).trail(var), &(0..end))
+    within(model.indexed.history(model.player).trail(var), &(0..end))
 }
 
 impl History {
@@ -55,17 +55,17 @@ impl History {
         area: Rect,
         buffer: &mut Buffer,
     ) {
-        let digest = &model.digest;
+        let indexed = &model.indexed;
         let trail = trail(model, var, end);
-        let inner = look::frame(
+        let inner = theme::frame(
             &format!("History of {var}"),
             &count(trail.len(), "change"),
             focused,
             area,
             buffer,
         );
-        let Some(first) = trail.first().and_then(|&row| digest.entry(var, row)) else {
-            return look::prose(
+        let Some(first) = trail.first().and_then(|&row| indexed.entry(var, row)) else {
+            return theme::prose(
                 Line::styled("No packet has changed it.", FAINT),
                 inner,
                 buffer,
@@ -75,7 +75,7 @@ impl History {
             .len()
             .min(usize::from(inner.width).saturating_sub(28).max(1));
         let sampled =
-            (1..=bars).filter_map(|bar| digest.entry(var, trail[bar * trail.len() / bars - 1]));
+            (1..=bars).filter_map(|bar| indexed.entry(var, trail[bar * trail.len() / bars - 1]));
         let values: Vec<_> = [first.old.number()]
             .into_iter()
             .chain(sampled.map(|entry| entry.new.number()))
@@ -92,29 +92,29 @@ impl History {
             .collect();
         let chart = Line::from(vec![
             Span::raw(" "),
-            Span::styled(chart, look::ACCENT),
+            Span::styled(chart, theme::ACCENT),
             Span::styled(range, FAINT),
         ]);
-        let below = look::under_titles("", inner, buffer);
-        look::put_all(
+        let below = theme::under_titles("", inner, buffer);
+        theme::put_all(
             (var.kind != VarKind::VarcString).then_some(chart),
-            look::indented(inner),
+            theme::indented(inner),
             buffer,
         );
 
         self.find_place(var, trail);
-        let seq_width = digest.index.rows().to_string().len();
+        let seq_width = indexed.index.rows().to_string().len();
         self.cursor.draw(trail.len(), focused, below, buffer, |at| {
-            let Some(it) = digest.entry(var, trail[trail.len() - 1 - at]) else {
+            let Some(it) = indexed.entry(var, trail[trail.len() - 1 - at]) else {
                 return Line::default();
             };
             let effect =
-                effect(var, it.old.number(), it.new.number(), &digest.glossary).unwrap_or_default();
+                effect(var, it.old.number(), it.new.number(), &indexed.symbols).unwrap_or_default();
             Line::from(vec![
                 Span::styled(
                     format!(
                         " {}  record {:<seq_width$}  ",
-                        look::time(it.time_us),
+                        theme::time(it.time_us),
                         it.seq
                     ),
                     FAINT,

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 
 use crate::analysis::describe::quoted;
 use crate::protocol::layout::{Leaf, Scalar};
-use crate::tui::look;
+use crate::tui::theme;
 use crate::wire::{Reader, text};
 
 /// Each group starts a line.
@@ -22,7 +22,7 @@ const NAME_WIDTH: usize = 9;
 const COLUMN_WIDTH: usize = 19;
 
 pub fn draw(bytes: &[u8], at: usize, title: &str, area: Rect, buffer: &mut Buffer) {
-    let inner = look::frame(
+    let inner = theme::frame(
         title,
         &format!("byte {at} on, read as each type"),
         false,
@@ -50,8 +50,8 @@ pub fn draw(bytes: &[u8], at: usize, title: &str, area: Rect, buffer: &mut Buffe
                     .clamp(name.len(), NAME_WIDTH);
                 let value = format!("{value:<0$} ", width.saturating_sub(name_width + 2));
                 [
-                    Span::styled(format!("{name:<name_width$} "), look::FAINT),
-                    Span::styled(value, look::STRONG),
+                    Span::styled(format!("{name:<name_width$} "), theme::FAINT),
+                    Span::styled(value, theme::STRONG),
                 ]
             });
             Line::from_iter(spans)
@@ -59,7 +59,7 @@ pub fn draw(bytes: &[u8], at: usize, title: &str, area: Rect, buffer: &mut Buffe
     }
     lines
         .iter()
-        .zip(look::indented(inner).rows())
+        .zip(theme::indented(inner).rows())
         .for_each(|(line, row)| _ = buffer.set_line(row.x, row.y, line, row.width));
 }
 

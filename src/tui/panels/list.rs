@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::describe::{Summary, summary};
 use crate::capture::Row;
-use crate::record::{Body, ConnId, Glance};
+use crate::record::{Body, ConnId, RecordRef};
 use crate::tui::cursor::Cursor;
 use crate::tui::input::{Input, Motion};
-use crate::tui::look::{self, FAINT, PLAIN};
 use crate::tui::model::Model;
+use crate::tui::theme::{self, FAINT, PLAIN};
 use crate::wire::text::printable;
 
 const MAX_REMEMBERED: usize = 1000;
@@ -36,29 +36,29 @@ struct Item {
 
 impl Item {
     fn read(model: &Model, row: Row) -> Option<Self> {
-        let line = model.digest.index.line(row).ok()?;
-        let glance = Glance::parse(&line).ok()?;
-        let summary = summary(&glance, &model.digest.glossary).ok()?;
+        let line = model.indexed.index.line(row).ok()?;
+        let record_ref = RecordRef::parse(&line).ok()?;
+        let summary = summary(&record_ref, &model.indexed.symbols).ok()?;
         let (name_style, text_style) = match summary.from {
-            _ if glance.kind == "finding" => {
-                let Body::Finding(finding) = glance.record().ok()?.body else {
+            _ if record_ref.kind == "finding" => {
+                let Body::Finding(finding) = record_ref.record().ok()?.body else {
                     return None;
                 };
                 (
-                    look::of_severity(finding.severity),
-                    look::of_severity(finding.severity),
+                    theme::of_severity(finding.severity),
+                    theme::of_severity(finding.severity),
                 )
             }
-            Some(from) if !glance.changes.is_empty() => {
-                (look::of_side(from), look::CHANGED.not_bold())
+            Some(from) if !record_ref.changes.is_empty() => {
+                (theme::of_side(from), theme::CHANGED.not_bold())
             }
-            Some(from) => (look::of_side(from), PLAIN),
+            Some(from) => (theme::of_side(from), PLAIN),
             None => (FAINT, FAINT),
         };
         Some(Self {
-            seq: glance.seq,
-            time_us: glance.time_us,
-            conn: glance.conn,
+            seq: record_ref.seq,
+            time_us: record_ref.time_us,
+            conn: record_ref.conn,
             summary,
             name_style,
             text_style,
@@ -69,13 +69,13 @@ impl Item {
 impl List {
     /// Moves the selection. Any motion but the one to the end stops following.
     pub fn follow(&mut self, model: &mut Model, input: Input) {
-        let Some(place) = model.listing.place(&model.digest.index) else {
+        let Some(place) = model.listing.place(&model.indexed.index) else {
             return;
         };
         self.cursor.at = place;
         if self
             .cursor
-            .follow(input, model.listing.len(&model.digest.index))
+            .follow(input, model.listing.len(&model.indexed.index))
         {
             model.listing.select(model.listing.row(self.cursor.at));
             model.listing.following = input == Input::Move(Motion::Last);
@@ -91,28 +91,28 @@ impl List {
         buffer: &mut Buffer,
     ) {
         let listing = &model.listing;
-        let index = &model.digest.index;
-        let inner = look::frame("Records", footnote, focused, area, buffer);
+        let index = &model.indexed.index;
+        let inner = theme::frame("Records", footnote, focused, area, buffer);
         let Some(place) = listing.place(index) else {
             let why = if listing.filter().is_some() {
                 "No record passes the filter. Esc turns it off."
             } else {
                 "No records yet."
             };
-            return look::prose(if model.is_busy() { "" } else { why }, inner, buffer);
+            return theme::prose(if model.is_busy() { "" } else { why }, inner, buffer);
         };
         if self.version != model.version || self.items.len() > MAX_REMEMBERED {
             (self.items, self.version) = (FxHashMap::default(), model.version);
         }
         let is_roomy = inner.width >= 100;
         let seq_width = index.rows().to_string().len().max(3);
-        let time_width = look::time(model.digest.stats.duration_us).len();
+        let time_width = theme::time(model.indexed.stats.duration_us).len();
         let (origin_width, name_width) = if is_roomy { (9, 26) } else { (4, 18) };
         let titles = format!(
             " {:>seq_width$} {:<time_width$} {:<origin_width$} {:<name_width$} summary",
             "seq", "time", "from", "name"
         );
-        let inner = look::under_titles(&titles, inner, buffer);
+        let inner = theme::under_titles(&titles, inner, buffer);
 
         self.cursor.at = place;
         self.cursor
@@ -123,7 +123,7 @@ impl List {
                     .entry(row)
                     .or_insert_with(|| Item::read(model, row))
                 else {
-                    return Line::styled(" this record is damaged", look::ERROR);
+                    return Line::styled(" this record is damaged", theme::ERROR);
                 };
                 let side = item.summary.from.map_or("", |from| from.as_str());
                 let side = if is_roomy {
@@ -143,25 +143,25 @@ impl List {
                     )
                 });
                 Line::from(vec![
-                    Span::styled(if mark.is_some() { "◆" } else { " " }, look::WARNING),
+                    Span::styled(if mark.is_some() { "◆" } else { " " }, theme::WARNING),
                     Span::styled(
                         format!(
                             "{:>seq_width$} {:>time_width$} ",
                             item.seq,
-                            look::time(item.time_us)
+                            theme::time(item.time_us)
                         ),
                         FAINT,
                     ),
                     Span::styled(
                         format!(
                             "{origin:<origin_width$} {} ",
-                            look::cell(&item.summary.name, name_width)
+                            theme::cell(&item.summary.name, name_width)
                         ),
                         item.name_style,
                     ),
-                    Span::styled(label.unwrap_or_default(), look::WARNING),
+                    Span::styled(label.unwrap_or_default(), theme::WARNING),
                     Span::styled(
-                        look::cut(&item.summary.text, inner.width.into()),
+                        theme::cut(&item.summary.text, inner.width.into()),
                         item.text_style,
                     ),
                 ])

@@ -1,7 +1,6 @@
 //! The framed parts of a screen, one file each.
 
 pub mod bytes;
-pub mod close_up;
 pub mod connections;
 pub mod fields;
 pub mod finding;
@@ -10,5 +9,6 @@ pub mod inspector;
 pub mod list;
 pub mod table;
 pub mod traffic;
+pub mod var_bits;
 pub mod variables;
 pub mod welcome;

@@ -6,7 +6,7 @@ use ratatui::text::Line;
 
 use crate::analysis::describe::Table;
 use crate::tui::cursor::Cursor;
-use crate::tui::look;
+use crate::tui::theme;
 
 pub fn draw(
     title: &str,
@@ -25,8 +25,8 @@ pub fn draw(
     } else {
         String::new()
     };
-    let inner = look::frame(title, &footnote, focused, area, buffer);
-    let inner = look::under_titles(
+    let inner = theme::frame(title, &footnote, focused, area, buffer);
+    let inner = theme::under_titles(
         &format!(" {}", if rows.is_empty() { "none" } else { titles }),
         inner,
         buffer,

@@ -7,7 +7,7 @@ use ratatui::widgets::{Sparkline, Widget};
 
 use crate::analysis::describe::size;
 use crate::analysis::stats::{Stats, Stream};
-use crate::tui::look;
+use crate::tui::theme;
 use crate::wire::Side;
 
 const LABEL_WIDTH: u16 = 23;
@@ -17,15 +17,15 @@ pub fn draw(stats: &Stats, area: Rect, buffer: &mut Buffer) {
     let each_us = stats.timeline.columns(Stream::Server, room).1;
     let footnote = format!(
         "{} in all, {:.1} s a bar",
-        look::time(stats.duration_us),
+        theme::time(stats.duration_us),
         each_us as f64 / 1e6
     );
-    let inner = look::frame("Traffic", &footnote, false, area, buffer);
+    let inner = theme::frame("Traffic", &footnote, false, area, buffer);
     let bands = Layout::vertical([Constraint::Fill(1); 3]).areas::<3>(inner);
     let styles = [
-        look::of_side(Side::Server),
-        look::of_side(Side::Client),
-        look::FAINT,
+        theme::of_side(Side::Server),
+        theme::of_side(Side::Client),
+        theme::FAINT,
     ];
     for (((stream, name), band), style) in Stream::ALL.into_iter().zip(bands).zip(styles) {
         let [label, chart] =
@@ -37,7 +37,7 @@ pub fn draw(stats: &Stats, area: Rect, buffer: &mut Buffer) {
             height: label.height.min(1),
             ..label
         };
-        look::put(
+        theme::put(
             &Line::styled(format!(" {name:<6} peak {}", size(peak)), style),
             label,
             buffer,

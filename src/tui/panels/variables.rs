@@ -14,8 +14,8 @@ use crate::capture::Row;
 use crate::record::VarKind;
 use crate::tui::cursor::Cursor;
 use crate::tui::input::Input;
-use crate::tui::look::{self, FAINT, PLAIN};
 use crate::tui::model::Model;
+use crate::tui::theme::{self, FAINT, PLAIN};
 use crate::wire::text::printable;
 
 /// Only so many of the latest changes are looked at for clocks. An older one is in nobody's way.
@@ -63,7 +63,7 @@ impl Variables {
     pub fn refresh(&mut self, model: &Model, end: Row) {
         let source = Some((
             end,
-            model.digest.player_or_last(model.player),
+            model.indexed.player_or_last(model.player),
             model.version,
             self.choice.clone(),
         ));
@@ -87,26 +87,26 @@ impl Variables {
         buffer: &mut Buffer,
     ) {
         self.refresh(model, end);
-        let digest = &model.digest;
-        let notebook = &model.digest.glossary.notebook;
+        let indexed = &model.indexed;
+        let var_prefs = &model.indexed.symbols.var_prefs;
         let whose = model
             .player_name()
             .map(|name| format!(" of {name}"))
             .unwrap_or_default();
-        let when = match digest.seq(end.saturating_sub(1)) {
-            Some(seq) if end < digest.index.rows() => format!("at record {seq}"),
+        let when = match indexed.seq(end.saturating_sub(1)) {
+            Some(seq) if end < indexed.index.rows() => format!("at record {seq}"),
             _ if model.growing => "now".into(),
             _ => "at the end".into(),
         };
         let footnote = match self.choice.only.as_str() {
-            "" if digest.varbits().is_empty() && !self.listed.is_empty() => {
+            "" if indexed.varbits().is_empty() && !self.listed.is_empty() => {
                 "no varbits known: pass --cache".into()
             }
             "" if self.listed.is_empty() => String::new(),
             "" => count(self.listed.len(), "variable"),
             only => format!("{} like \"{}\"", self.listed.len(), printable(only)),
         };
-        let inner = look::frame(
+        let inner = theme::frame(
             &format!("Variables{whose}, {when}"),
             &footnote,
             focused == Some(true),
@@ -119,24 +119,24 @@ impl Variables {
             } else {
                 "None is like that. Esc lists all."
             };
-            return look::prose(Line::styled(why, FAINT), inner, buffer);
+            return theme::prose(Line::styled(why, FAINT), inner, buffer);
         }
         let shows_time = inner.width >= 64;
         let (value_width, note_width) = if shows_time { (26, 10) } else { (15, 0) };
         let label_width = usize::from(inner.width)
             .saturating_sub(value_width + note_width + if shows_time { 5 } else { 3 });
-        let label_of = |var| label(var, &digest.glossary);
+        let label_of = |var| label(var, &indexed.symbols);
         let mut line = |at: usize| {
             let (standing, last, var) = self.listed[at];
-            let change = last.and_then(|row| digest.entry(var, row));
+            let change = last.and_then(|row| indexed.entry(var, row));
             let new = change.as_ref().map_or_else(
-                || digest.value(model.player, var, end),
+                || indexed.value(model.player, var, end),
                 |change| change.new.clone(),
             );
             let note = match (standing, &change) {
                 (Standing::Muted, _) => "muted".into(),
                 (Standing::Clock, _) => "clock".into(),
-                (_, Some(change)) if shows_time => look::time(change.time_us),
+                (_, Some(change)) if shows_time => theme::time(change.time_us),
                 _ => String::new(),
             };
             // With no column for it, the note takes the old value's place.
@@ -147,7 +147,7 @@ impl Variables {
                 ),
                 false => (Some(note + " "), String::new()),
             };
-            let new = look::cut(&new.to_string(), value_width);
+            let new = theme::cut(&new.to_string(), value_width);
             let spare = value_width - new.chars().count();
             let old = old
                 .filter(|old| old.chars().count() <= spare)
@@ -155,20 +155,20 @@ impl Variables {
             // The arrows line up, as far as the values let them.
             let room = (value_width / 2 + 1).max(old.chars().count()).min(spare);
             let is_fresh = last.is_some_and(|row| {
-                digest.index.time_ms(row).saturating_add(2000) > digest.index.time_ms(end - 1)
+                indexed.index.time_ms(row).saturating_add(2000) > indexed.index.time_ms(end - 1)
             });
             let (label_style, value_style) = match standing {
                 Standing::Clock | Standing::Muted => (FAINT, FAINT),
-                _ => (PLAIN, if is_fresh { look::CHANGED } else { PLAIN }),
+                _ => (PLAIN, if is_fresh { theme::CHANGED } else { PLAIN }),
             };
             Line::from(vec![
                 Span::styled(
-                    if notebook.is_pinned(var) { "*" } else { " " },
-                    look::WARNING,
+                    if var_prefs.is_pinned(var) { "*" } else { " " },
+                    theme::WARNING,
                 ),
-                Span::styled(look::cell(&label_of(var), label_width), label_style),
+                Span::styled(theme::cell(&label_of(var), label_width), label_style),
                 Span::styled(format!(" {old:>room$}"), FAINT),
-                Span::styled(look::cell(&new, value_width - room), value_style),
+                Span::styled(theme::cell(&new, value_width - room), value_style),
                 Span::styled(note, FAINT),
             ])
         };
@@ -176,7 +176,7 @@ impl Variables {
             Some(focused) => self
                 .cursor
                 .draw(self.listed.len(), focused, inner, buffer, line),
-            None => look::put_all(
+            None => theme::put_all(
                 self.cursor.window(self.listed.len(), inner).map(&mut line),
                 inner,
                 buffer,
@@ -186,15 +186,15 @@ impl Variables {
 }
 
 fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>, Var)> {
-    let digest = &model.digest;
-    let history = model.digest.history(model.player);
-    let notebook = &digest.glossary.notebook;
-    let mut all = history.set_before(end, digest.varbits());
-    let mut unset: FxHashSet<_> = notebook
+    let indexed = &model.indexed;
+    let history = model.indexed.history(model.player);
+    let var_prefs = &indexed.symbols.var_prefs;
+    let mut all = history.set_before(end, indexed.varbits());
+    let mut unset: FxHashSet<_> = var_prefs
         .notes()
         .keys()
         .copied()
-        .filter(|&var| notebook.is_pinned(var))
+        .filter(|&var| var_prefs.is_pinned(var))
         .collect();
     if !choice.only.is_empty() {
         unset = like(model, &choice.only, all.iter().map(|&(var, _)| var));
@@ -203,10 +203,10 @@ fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>,
     all.iter().for_each(|(var, _)| _ = unset.remove(var));
     all.extend(unset.into_iter().map(|var| (var, None)));
     all.sort_unstable_by_key(|&(var, last)| (Reverse(last), var.kind != VarKind::Varbit, var.id));
-    let standing = |at, var| match notebook.notes().get(&var) {
+    let standing = |at, var| match var_prefs.notes().get(&var) {
         Some(note) if note.pinned => Standing::Pinned,
         Some(note) if note.muted => Standing::Muted,
-        _ if at < MAX_CLOCKS && is_clock(digest, history, var, end) => Standing::Clock,
+        _ if at < MAX_CLOCKS && is_clock(indexed, history, var, end) => Standing::Clock,
         _ => Standing::Plain,
     };
     let mut listed: Vec<_> = all
@@ -228,15 +228,15 @@ fn list(model: &Model, end: Row, choice: &Choice) -> Vec<(Standing, Option<Row>,
 
 /// Also those that were never set.
 fn like(model: &Model, text: &str, set: impl Iterator<Item = Var>) -> FxHashSet<Var> {
-    let glossary = &model.digest.glossary;
+    let symbols = &model.indexed.symbols;
     let words = text.to_lowercase().replace(' ', "_");
-    let named = glossary
+    let named = symbols
         .named_vars()
         .filter(|(_, name)| name.to_lowercase().contains(&words))
         .map(|(var, _)| var);
     let numbered =
         set.filter(|var| text.parse() == Ok(var.id) || Var::kind_named(text) == Some(var.kind));
-    let multis = glossary
+    let multis = symbols
         .catalog
         .iter()
         .flat_map(|catalog| catalog.search(None, text));

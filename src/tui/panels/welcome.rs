@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Rect};
 use ratatui::text::Line;
 
-use crate::tui::{bars, look};
+use crate::tui::{bars, theme};
 use crate::wire::text::printable;
 
 pub fn draw(welcome: &[String], area: Rect, buffer: &mut Buffer) {
@@ -22,9 +22,9 @@ pub fn draw(welcome: &[String], area: Rect, buffer: &mut Buffer) {
         Constraint::Length(width),
         Constraint::Max(lines.len() as u16 + 3),
     );
-    look::put_all(
+    theme::put_all(
         lines,
-        look::frame("Waiting for a client", "", true, area, buffer),
+        theme::frame("Waiting for a client", "", true, area, buffer),
         buffer,
     );
 }

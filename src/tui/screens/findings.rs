@@ -14,9 +14,9 @@ use crate::tui::cursor::Cursor;
 use crate::tui::dialogs::{Dialog, Menu};
 use crate::tui::input::Input;
 use crate::tui::listing::Wanted;
-use crate::tui::look;
 use crate::tui::model::Model;
 use crate::tui::panels::finding::FindingText;
+use crate::tui::theme;
 use crate::wire::text::printable;
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct Findings {
 }
 
 fn gravest_first(model: &Model) -> Vec<(&Record, &Finding)> {
-    let records = model.checker.findings(&model.digest).iter();
+    let records = model.checker.findings(&model.indexed).iter();
     let mut all: Vec<_> = records
         .filter_map(|record| {
             if let Body::Finding(it) = &record.body {
@@ -60,10 +60,10 @@ pub fn seek_cause(model: &mut Model, record: &Record) -> Option<Request> {
     let text = about
         .zip(record.conn)
         .map(|(about, conn)| format!("conn == {conn} and {about} and not (finding or retract)"));
-    if let Some(wanted) = text.and_then(|text| Filter::parse(&text, &model.digest.glossary).ok()) {
+    if let Some(wanted) = text.and_then(|text| Filter::parse(&text, &model.indexed.symbols).ok()) {
         model.listing.set_filter(None);
         model.listing.search(
-            &model.digest.index,
+            &model.indexed.index,
             Wanted::Match(wanted),
             false,
             "What this finding is about has no record of its own.".into(),
@@ -81,9 +81,9 @@ impl Screen for Findings {
             } else {
                 "\nNothing is wrong."
             };
-            return look::prose(
+            return theme::prose(
                 words,
-                look::frame("Findings", "", true, area, buffer),
+                theme::frame("Findings", "", true, area, buffer),
                 buffer,
             );
         }
@@ -102,19 +102,19 @@ impl Screen for Findings {
         } else {
             "Findings"
         };
-        let inner = look::frame(title, &totals.join(", "), !self.reading, list, buffer);
+        let inner = theme::frame(title, &totals.join(", "), !self.reading, list, buffer);
         self.cursor
             .draw(all.len(), !self.reading, inner, buffer, |at| {
                 let (record, finding) = all[at];
                 Line::from(vec![
-                    Span::styled(format!(" {} ", look::time(record.time_us)), look::FAINT),
+                    Span::styled(format!(" {} ", theme::time(record.time_us)), theme::FAINT),
                     Span::styled(
                         format!(
                             "{:<7} {} ",
                             finding.severity.as_str(),
                             printable(finding.code.as_str())
                         ),
-                        look::of_severity(finding.severity),
+                        theme::of_severity(finding.severity),
                     ),
                     Span::raw(printable(&finding.message)),
                 ])

@@ -5,7 +5,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::study::{self, Study};
+use super::var_detail::{self, VarDetail};
 use super::{Hints, Request, Screen, Tab};
 use crate::analysis::describe::{count, label};
 use crate::analysis::history::Var;
@@ -13,8 +13,8 @@ use crate::analysis::hunt::{Candidate, NOTHING_FOUND, Round, hunt};
 use crate::capture::{Mark, Row};
 use crate::tui::cursor::Cursor;
 use crate::tui::input::Input;
-use crate::tui::look::{self, FAINT};
 use crate::tui::model::Model;
+use crate::tui::theme::{self, FAINT};
 use crate::wire::text::printable;
 
 #[derive(Default)]
@@ -30,15 +30,15 @@ pub struct Hunt {
     shows_muted: bool,
     cursor: Cursor,
     held: Option<Var>,
-    study: Study,
+    var_detail: VarDetail,
 }
 
 impl Hunt {
     /// Begins or ends a round: now, or at the selected record if the user is looking back.
     pub fn press(&mut self, model: &mut Model, acted: bool, on_records: bool) -> Option<Request> {
         let newest = model
-            .digest
-            .seq(model.digest.index.rows().saturating_sub(1))
+            .indexed
+            .seq(model.indexed.index.rows().saturating_sub(1))
             .unwrap_or(0);
         let selected = if !model.listing.following && (on_records || !model.growing) {
             model.selected_seq()
@@ -74,7 +74,7 @@ impl Hunt {
             },
             acted,
         ));
-        (self.source, self.held, self.study.focused) = (None, None, false);
+        (self.source, self.held, self.var_detail.focused) = (None, None, false);
         Some(Request::Turn(Tab::Hunt))
     }
 
@@ -94,8 +94,8 @@ impl Hunt {
     }
 
     fn refresh(&mut self, model: &Model) {
-        let index = &model.digest.index;
-        let source = Some((model.digest.index.rows(), model.version));
+        let index = &model.indexed.index;
+        let source = Some((model.indexed.index.rows(), model.version));
         if self.source != source {
             let round = |([from, to], acted): &([Mark; 2], bool)| Round {
                 rows: index.rows_through(from.seq)..index.rows_through(to.seq),
@@ -106,7 +106,7 @@ impl Hunt {
                 .iter()
                 .rfind(|round| round.acted)
                 .map_or(0, |round| round.rows.end);
-            (self.candidates, self.source) = (hunt(&model.digest, model.player, &rounds), source);
+            (self.candidates, self.source) = (hunt(&model.indexed, model.player, &rounds), source);
         }
         self.cursor.at = self
             .listed()
@@ -163,10 +163,10 @@ impl Hunt {
                 )
             }
         };
-        let inner = look::frame(&title, &footnote, !self.study.focused, area, buffer);
+        let inner = theme::frame(&title, &footnote, !self.var_detail.focused, area, buffer);
         let len = self.listed().len();
         if len == 0 {
-            return look::prose(
+            return theme::prose(
                 format!("\n{NOTHING_FOUND}\n\nu takes the last round back, and c starts afresh."),
                 inner,
                 buffer,
@@ -179,12 +179,12 @@ impl Hunt {
             "  # {:<label_width$} {:<change_width$} why",
             "variable", "change"
         );
-        let inner = look::under_titles(&titles, inner, buffer);
+        let inner = theme::under_titles(&titles, inner, buffer);
         self.cursor
-            .draw(len, !self.study.focused, inner, buffer, |at| {
+            .draw(len, !self.var_detail.focused, inner, buffer, |at| {
                 let it = &self.candidates[at];
                 let change = it
-                    .values(&model.digest)
+                    .values(&model.indexed)
                     .map(|(old, new)| format!("{old} → {new}"))
                     .unwrap_or_default();
                 let times = if it.inside > self.rounds.iter().filter(|(_, acted)| *acted).count() {
@@ -195,16 +195,16 @@ impl Hunt {
                 let (style, change_style) = if it.muted.is_some() {
                     (FAINT, FAINT)
                 } else {
-                    (look::PLAIN, look::CHANGED)
+                    (theme::PLAIN, theme::CHANGED)
                 };
                 Line::from(vec![
                     Span::styled(format!("{:>3} ", at + 1), FAINT),
                     Span::styled(
-                        look::cell(&label(it.var, &model.digest.glossary), label_width),
+                        theme::cell(&label(it.var, &model.indexed.symbols), label_width),
                         style,
                     ),
                     Span::styled(
-                        format!(" {} ", look::cell(&(change + &times), change_width)),
+                        format!(" {} ", theme::cell(&(change + &times), change_width)),
                         change_style,
                     ),
                     Span::styled(it.reason(), FAINT),
@@ -229,7 +229,7 @@ fn draw_instructions(model: &Model, area: Rect, buffer: &mut Buffer) {
     let mut lines = vec![Line::default()];
     lines.extend((1..).zip(steps).map(|(number, step)| {
         Line::from(vec![
-            Span::styled(format!("{number}  "), look::ACCENT),
+            Span::styled(format!("{number}  "), theme::ACCENT),
             step.into(),
         ])
     }));
@@ -242,9 +242,9 @@ fn draw_instructions(model: &Model, area: Rect, buffer: &mut Buffer) {
         ]
         .map(Line::raw),
     );
-    look::prose(
+    theme::prose(
         lines,
-        look::frame(
+        theme::frame(
             "Which variable did that action change?",
             "",
             true,
@@ -258,7 +258,7 @@ fn draw_instructions(model: &Model, area: Rect, buffer: &mut Buffer) {
 impl Screen for Hunt {
     fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
         self.refresh(model);
-        let [list, beside] = study::split(area);
+        let [list, beside] = var_detail::split(area);
         match self.listed().get(self.cursor.at) {
             _ if !self.rounds.iter().any(|(_, acted)| *acted) => {
                 draw_instructions(model, area, buffer)
@@ -266,7 +266,7 @@ impl Screen for Hunt {
             None => self.draw_candidates(model, area, buffer),
             Some(&Candidate { var, .. }) => {
                 self.draw_candidates(model, list, buffer);
-                self.study.draw(model, var, self.end, beside, buffer);
+                self.var_detail.draw(model, var, self.end, beside, buffer);
             }
         }
     }
@@ -279,9 +279,9 @@ impl Screen for Hunt {
             (Input::Char('u'), _) if self.begun.is_some() => self.begun = None,
             (Input::Char('u'), _) => (_, self.source) = (self.rounds.pop(), None),
             (Input::Char('P'), _) => model.next_player(),
-            (_, Some(var)) if self.study.wants(input) => {
+            (_, Some(var)) if self.var_detail.wants(input) => {
                 self.held = Some(var);
-                return self.study.input(model, var, self.end, input);
+                return self.var_detail.input(model, var, self.end, input);
             }
             _ if self.cursor.follow(input, self.listed().len()) => {
                 self.held = self.listed().get(self.cursor.at).map(|it| it.var)
@@ -297,7 +297,7 @@ impl Screen for Hunt {
                 ("space", "begin or end a round"),
                 ("i", "a round of doing nothing"),
             ],
-            _ if self.study.focused => study::HISTORY_HINTS,
+            _ if self.var_detail.focused => var_detail::HISTORY_HINTS,
             _ => &[
                 ("space", "again"),
                 ("i", "idle round"),

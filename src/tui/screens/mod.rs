@@ -4,7 +4,7 @@ mod findings;
 mod hunt;
 mod overview;
 mod records;
-mod study;
+mod var_detail;
 mod variables;
 
 use anyhow::Result;

@@ -9,9 +9,9 @@ use super::{Hints, Request, Screen};
 use crate::analysis::stats::PacketTotal;
 use crate::tui::cursor::Cursor;
 use crate::tui::input::Input;
-use crate::tui::look;
 use crate::tui::model::Model;
 use crate::tui::panels::{table, traffic};
+use crate::tui::theme;
 
 const PACKETS: usize = 0;
 const CONNECTIONS: usize = 1;
@@ -27,7 +27,7 @@ pub struct Overview {
 impl Overview {
     /// For each line of the focused table, the filter for its records.
     fn filters(&self, model: &Model) -> Vec<String> {
-        let stats = &model.digest.stats;
+        let stats = &model.indexed.stats;
         let of_packet = |total: &PacketTotal| match total.name.as_str() {
             "" => format!("from == {} and opcode == {}", total.from, total.opcode),
             name => format!("from == {} and name == {name}", total.from),
@@ -54,11 +54,11 @@ impl Overview {
 
 impl Screen for Overview {
     fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
-        let stats = &model.digest.stats;
+        let stats = &model.indexed.stats;
         let [chart, below] =
             Layout::vertical([Length(if area.height >= 30 { 11 } else { 5 }), Fill(1)]).areas(area);
         traffic::draw(stats, chart, buffer);
-        let areas: [Rect; 3] = if area.width >= look::WIDE {
+        let areas: [Rect; 3] = if area.width >= theme::WIDE {
             let [left, right] = Layout::horizontal([Fill(1); 2]).areas(below);
             let height = (stats.connections.len() + 3).min(usize::from(right.height / 2)) as u16;
             let [top, bottom] = Layout::vertical([Length(height), Fill(1)]).areas(right);

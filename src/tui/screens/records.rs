@@ -9,11 +9,10 @@ use super::{Hints, Request, Screen, findings};
 use crate::analysis::describe::{self, Link, Node, Tree};
 use crate::analysis::filter::Filter;
 use crate::capture::Row;
-use crate::record::{Body, Glance, Record, VarKind};
+use crate::record::{Body, Record, RecordRef, VarKind};
 use crate::tui::dialogs::{Dialog, Menu, Question};
 use crate::tui::input::Input;
 use crate::tui::listing::Wanted;
-use crate::tui::look;
 use crate::tui::model::Model;
 use crate::tui::panels::bytes::{self, Bytes};
 use crate::tui::panels::fields::Fields;
@@ -21,6 +20,7 @@ use crate::tui::panels::finding::FindingText;
 use crate::tui::panels::list::List;
 use crate::tui::panels::variables::Variables;
 use crate::tui::panels::{connections, inspector};
+use crate::tui::theme;
 use crate::wire::text::printable;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -55,15 +55,15 @@ struct Shown {
 
 impl Shown {
     fn read(model: &Model, row: Row) -> Option<Self> {
-        let digest = &model.digest;
-        let line = model.digest.index.line(row).ok()?;
-        let glance = Glance::parse(&line).ok()?;
-        let record = glance.record().ok()?;
-        let mut tree = describe::tree(&glance, &record, &digest.glossary);
-        let response = digest.response_to(record.seq);
+        let indexed = &model.indexed;
+        let line = model.indexed.index.line(row).ok()?;
+        let record_ref = RecordRef::parse(&line).ok()?;
+        let record = record_ref.record().ok()?;
+        let mut tree = describe::tree(&record_ref, &record, &indexed.symbols);
+        let response = indexed.response_to(record.seq);
         if matches!(record.body, Body::Js5Request(_)) {
             tree.nodes.push(
-                match response.and_then(|row| digest.index.record(row).ok()) {
+                match response.and_then(|row| indexed.index.record(row).ok()) {
                     Some(Record { seq, time_us, .. }) => {
                         let wait_ms = time_us.saturating_sub(record.time_us) as f64 / 1000.0;
                         Node {
@@ -94,7 +94,7 @@ impl Shown {
                     packet.opcode
                 )
             }
-            _ => glance.kind.to_owned(),
+            _ => record_ref.kind.to_owned(),
         };
         Some(Self {
             source: (row, model.version, response),
@@ -156,9 +156,9 @@ impl Records {
         let Some(text) = &self.searched else {
             return model.say("Press / to search.");
         };
-        let wanted = Wanted::Text(Filter::search(text, &model.digest.glossary));
+        let wanted = Wanted::Text(Filter::search(text, &model.indexed.symbols));
         model.listing.search(
-            &model.digest.index,
+            &model.indexed.index,
             wanted,
             forward,
             format!("No listed record holds \"{text}\"."),
@@ -169,7 +169,7 @@ impl Records {
         let response = self
             .shown
             .as_ref()
-            .and_then(|shown| model.digest.response_to(shown.record.seq));
+            .and_then(|shown| model.indexed.response_to(shown.record.seq));
         if self.shown.as_ref().map(|shown| shown.source)
             == model.selected().map(|row| (row, model.version, response))
         {
@@ -359,7 +359,7 @@ impl Records {
             ..
         }) = &self.shown
         else {
-            look::frame("", "", false, area, buffer);
+            theme::frame("", "", false, area, buffer);
             return;
         };
         if let Body::Finding(finding) = &record.body {
@@ -399,7 +399,7 @@ impl Records {
 impl Screen for Records {
     fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
         self.refresh(model);
-        let stats = &model.digest.stats;
+        let stats = &model.indexed.stats;
         // On a small screen the focused half gets the room.
         let is_cramped = area.height < 30 && self.focus != Focus::List;
         let [above, below] = Layout::vertical([
@@ -407,7 +407,7 @@ impl Screen for Records {
             Length(area.height * if is_cramped { 7 } else { 4 } / 10),
         ])
         .areas(area);
-        if area.width >= look::WIDE {
+        if area.width >= theme::WIDE {
             let [list, side] = Layout::horizontal([Fill(1), Length(area.width / 3)]).areas(above);
             let height = stats.connections.len().clamp(1, connections::MAX_LINES) as u16 + 2;
             let [top, bottom] = Layout::vertical([Length(height), Fill(1)]).areas(side);

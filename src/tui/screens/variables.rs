@@ -4,7 +4,7 @@ use anyhow::Result;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::study::{self, Study};
+use super::var_detail::{self, VarDetail};
 use super::{Hints, Request, Screen};
 use crate::analysis::history::Var;
 use crate::capture::Row;
@@ -16,7 +16,7 @@ use crate::tui::panels::variables::Variables;
 #[derive(Default)]
 pub struct VariablesScreen {
     list: Variables,
-    study: Study,
+    var_detail: VarDetail,
     at_selected: bool,
 }
 
@@ -28,14 +28,14 @@ impl VariablesScreen {
     }
 
     pub fn narrow(&mut self, only: String) {
-        (self.list.choice.only, self.study.focused) = (only, false);
+        (self.list.choice.only, self.var_detail.focused) = (only, false);
     }
 
     fn end(&self, model: &Model) -> Row {
         if self.at_selected {
             model.moment()
         } else {
-            model.digest.index.rows()
+            model.indexed.index.rows()
         }
     }
 }
@@ -43,14 +43,14 @@ impl VariablesScreen {
 impl Screen for VariablesScreen {
     fn draw(&mut self, model: &Model, area: Rect, buffer: &mut Buffer) {
         let end = self.end(model);
-        let [list, beside] = study::split(area);
+        let [list, beside] = var_detail::split(area);
         self.list.refresh(model, end);
         let Some(var) = self.list.selected() else {
             return self.list.draw(model, end, Some(true), area, buffer);
         };
         self.list
-            .draw(model, end, Some(!self.study.focused), list, buffer);
-        self.study.draw(model, var, end, beside, buffer);
+            .draw(model, end, Some(!self.var_detail.focused), list, buffer);
+        self.var_detail.draw(model, var, end, beside, buffer);
     }
 
     fn input(&mut self, model: &mut Model, input: Input) -> Result<Option<Request>> {
@@ -66,13 +66,13 @@ impl Screen for VariablesScreen {
             (Input::Char('s'), _) => self.list.choice.by_id = !self.list.choice.by_id,
             (Input::Char('t'), _) => self.at_selected = !self.at_selected,
             (Input::Char('P'), _) => model.next_player(),
-            (_, Some(var)) if self.study.wants(input) => {
+            (_, Some(var)) if self.var_detail.wants(input) => {
                 // One that is muted drops to the foot of the list, and the cursor stays behind.
                 self.list.held = Some(var);
-                if input == Input::Char('x') && !model.digest.glossary.notebook.is_muted(var) {
+                if input == Input::Char('x') && !model.indexed.symbols.var_prefs.is_muted(var) {
                     self.list.follow(Input::Move(Motion::Lines(1)));
                 }
-                return self.study.input(model, var, end, input);
+                return self.var_detail.input(model, var, end, input);
             }
             (Input::Escape, _) => self.narrow(String::new()),
             _ => self.list.follow(input),
@@ -81,8 +81,8 @@ impl Screen for VariablesScreen {
     }
 
     fn hints(&self, _: &Model) -> Hints {
-        match self.study.focused {
-            true => study::HISTORY_HINTS,
+        match self.var_detail.focused {
+            true => var_detail::HISTORY_HINTS,
             false => &[
                 ("enter", "history"),
                 ("/", "find"),

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::belief::{Belief, Ending, Evidence};
-use super::inquiry::Inquiry;
+use super::resync::Resync;
 use super::secrecy;
-use crate::decode::blame::{Effort, History, Scene, Seen, Shape, Symptom};
+use crate::decode::blame::{Effort, History, Input, Seen, Shape, Symptom};
 use crate::decode::framing::{self, Cursor, Keystream, Next};
 use crate::decode::split::{Frame, Inbox, Io, PacketFrame, Sink, Trust};
 use crate::protocol::{PacketDef, Privacy, Protocol};
@@ -16,8 +16,8 @@ use crate::wire::Side;
 /// Old School's receive buffer, the largest of any client.
 const MAX_PAYLOAD: usize = 40_000;
 /// A packet that is unusually long is weighed by this many of its bytes, with this many packets before it.
-const GLANCE_BYTES: u64 = 128;
-const GLANCE_PACKETS: usize = 4;
+const QUICK_SEARCH_BYTES: u64 = 128;
+const QUICK_SEARCH_PACKETS: usize = 4;
 /// Without ISAAC a wrong framing can heal, so a new opcode is weighed once this many packets have followed it.
 const REVIEW_AFTER: u8 = 8;
 
@@ -38,7 +38,7 @@ pub struct Stream {
     pub(super) review_in: u8,
     /// The offset of the last packet that was doubted and cleared.
     pub(super) cleared: Option<u64>,
-    pub(super) inquiry: Option<Inquiry>,
+    pub(super) resync: Option<Resync>,
     pub(super) stopped: bool,
     /// The server's stays empty.
     pub(super) belief: Belief,
@@ -86,7 +86,7 @@ impl Stream {
             recovered: Default::default(),
             review_in: Default::default(),
             cleared: Default::default(),
-            inquiry: Default::default(),
+            resync: Default::default(),
             stopped: Default::default(),
             belief: Belief::default(),
             peer_is_decoded: true,
@@ -183,7 +183,7 @@ impl Stream {
             self.emit(protocol, packet, inbox, io.sink, io.time_us);
         }
         if self.at != before {
-            self.inquiry = None;
+            self.resync = None;
         }
         self.at.offset < self.end && self.frame_with_care(protocol, io)
     }
@@ -211,7 +211,7 @@ impl Stream {
         let def = table.get(opcode.0);
         let fault = self
             .fault
-            .unwrap_or_else(|| self.history.habits.of(opcode.0));
+            .unwrap_or_else(|| self.history.known_faults.of(opcode.0));
         let Some(shape) = Shape::of(def, fault) else {
             self.block(Symptom::UnknownOpcode(opcode.0), io.time_us);
             self.stopped = !io.sink.searches();
@@ -237,20 +237,20 @@ impl Stream {
         };
         let searches = io.sink.searches();
         if cut.after.offset > self.end {
-            if searches && self.inquiry.is_none() {
-                self.inquiry = Some(Inquiry::stalled(symptom, io.time_us));
+            if searches && self.resync.is_none() {
+                self.resync = Some(Resync::stalled(symptom, io.time_us));
             }
             return false;
         }
-        self.inquiry = None;
+        self.resync = None;
         // A garbage packet could hold secrets of those that it swallowed, so it is weighed before it is recorded.
         let doubted = searches && self.fault.is_none() && self.cleared != Some(at.offset);
         if doubted
             && shape.size.prefix_length() > 0
             && self.history.is_unusually_long(cut.opcode, cut.length)
         {
-            let horizon = cut.after.offset.min(at.offset + GLANCE_BYTES);
-            if self.looks_wrong(protocol, inbox, horizon, GLANCE_PACKETS) {
+            let horizon = cut.after.offset.min(at.offset + QUICK_SEARCH_BYTES);
+            if self.looks_wrong(protocol, inbox, horizon, QUICK_SEARCH_PACKETS) {
                 self.block(symptom, io.time_us);
                 return true;
             }
@@ -287,7 +287,7 @@ impl Stream {
                 .window()
                 .iter()
                 .rev()
-                .take(if review { GLANCE_PACKETS } else { 1 });
+                .take(if review { QUICK_SEARCH_PACKETS } else { 1 });
         let has_news = latest.any(|packet| self.history.count(packet.opcode) == 1);
         if has_news && self.review_in == 0 && searches && !self.keys.is_on() {
             self.review_in = REVIEW_AFTER;
@@ -297,7 +297,7 @@ impl Stream {
                 protocol,
                 inbox,
                 self.at.offset,
-                usize::from(REVIEW_AFTER) + GLANCE_PACKETS,
+                usize::from(REVIEW_AFTER) + QUICK_SEARCH_PACKETS,
             )
         {
             self.block(Symptom::Nonsense, io.time_us);
@@ -374,13 +374,13 @@ impl Stream {
         self.at = after;
     }
 
-    pub(super) fn scene<'a>(
+    pub(super) fn input<'a>(
         &'a self,
         protocol: &'a Protocol,
         inbox: &'a Inbox,
         horizon: u64,
         paused: bool,
-    ) -> Scene<'a> {
+    ) -> Input<'a> {
         let first = self
             .history
             .window()
@@ -389,7 +389,7 @@ impl Stream {
             .offset;
         let table = &protocol.tables[self.from];
         let bytes = &inbox.from(first)[..(horizon - first) as usize];
-        Scene {
+        Input {
             table,
             history: &self.history,
             bytes,
@@ -412,8 +412,8 @@ impl Stream {
         self.history.trim(self.at);
         let mut keys = std::mem::take(&mut self.keys);
         let verdict = self
-            .scene(protocol, inbox, horizon, false)
-            .search(&mut keys, Effort::Glance(depth));
+            .input(protocol, inbox, horizon, false)
+            .search(&mut keys, Effort::Quick(depth));
         self.keys = keys;
         self.steps_taken += verdict.steps;
         verdict.convicts(self.keys.is_on())
@@ -451,7 +451,7 @@ impl Stream {
             self.from,
             begun.is_none_or(|def| def.strictest_privacy() != Some(Privacy::Secret)),
         );
-        (self.stopped, self.inquiry) = (true, None);
+        (self.stopped, self.resync) = (true, None);
     }
 
     pub fn last_packets(&self) -> impl Iterator<Item = &Seen> {

@@ -8,20 +8,20 @@ use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
 use super::clock::Action;
-use super::glossary::Glossary;
 use super::history::{self, Entry, History, Reading, Var};
 use super::stats::Stats;
+use super::symbols::Symbols;
 use crate::capture::{Capture, Index, Row};
-use crate::record::{Body, Glance};
+use crate::record::{Body, RecordRef};
 use crate::vars::{Varbits, Variables};
 use crate::wire::Side;
 
 /// How many packets of each kind are searched for the names of fields.
 const PACKETS_SAMPLED: u64 = 64;
 
-pub struct Digest {
+pub struct IndexedCapture {
     pub index: Index,
-    pub glossary: Glossary,
+    pub symbols: Symbols,
     pub stats: Stats,
     histories: BTreeMap<u32, History>,
     nobody: History,
@@ -33,31 +33,31 @@ pub struct Digest {
     defined_late: bool,
 }
 
-impl Digest {
+impl IndexedCapture {
     /// Reads nothing but the header.
-    pub fn open(path: &Path, glossary: Glossary) -> Result<Self> {
-        Ok(Self::new(Index::new(Capture::open(path)?)?, glossary, None))
+    pub fn open(path: &Path, symbols: Symbols) -> Result<Self> {
+        Ok(Self::new(Index::new(Capture::open(path)?)?, symbols, None))
     }
 
     /// Reads it all. A damaged line is an error.
-    pub fn read(path: &Path, glossary: Glossary) -> Result<Self> {
-        let mut digest = Self::open(path, glossary)?;
-        digest.extend(usize::MAX)?;
-        while digest.is_stale() {
-            digest = digest.with_hindsight()?;
-            digest.extend(usize::MAX)?;
+    pub fn read(path: &Path, symbols: Symbols) -> Result<Self> {
+        let mut indexed = Self::open(path, symbols)?;
+        indexed.extend(usize::MAX)?;
+        while indexed.is_stale() {
+            indexed = indexed.with_hindsight()?;
+            indexed.extend(usize::MAX)?;
         }
-        match digest.index.first_damaged() {
-            Some(line) => bail!(digest.index.capture().damaged(line)),
-            None => Ok(digest),
+        match indexed.index.first_damaged() {
+            Some(line) => bail!(indexed.index.capture().damaged(line)),
+            None => Ok(indexed),
         }
     }
 
-    fn new(index: Index, glossary: Glossary, foreseen: Option<u64>) -> Self {
+    fn new(index: Index, symbols: Symbols, foreseen: Option<u64>) -> Self {
         let last_definitions = foreseen;
         Self {
             index,
-            glossary,
+            symbols,
             stats: Default::default(),
             histories: Default::default(),
             nobody: Default::default(),
@@ -73,11 +73,11 @@ impl Digest {
         self.defined_late || self.index.is_stale()
     }
 
-    /// An empty digest of the same file that knows from the start what this one learned too late.
+    /// An empty index of the same file that knows from the start what this one learned too late.
     pub fn with_hindsight(&self) -> Result<Self> {
         Ok(Self::new(
             self.index.with_hindsight()?,
-            self.glossary.clone(),
+            self.symbols.clone(),
             self.last_definitions,
         ))
     }
@@ -86,7 +86,7 @@ impl Digest {
     pub fn extend(&mut self, limit: usize) -> Result<bool> {
         let Self {
             index,
-            glossary,
+            symbols,
             stats,
             histories,
             responses,
@@ -95,38 +95,38 @@ impl Digest {
             defined_late,
             ..
         } = self;
-        index.extend(limit, |row, glance| {
-            if glance.kind != "definitions" {
-                glossary.learn(glance)?;
-            } else if Some(glance.seq) > *foreseen {
-                glossary.learn(glance)?;
-                *last_definitions = Some(glance.seq);
+        index.extend(limit, |row, record_ref| {
+            if record_ref.kind != "definitions" {
+                symbols.learn(record_ref)?;
+            } else if Some(record_ref.seq) > *foreseen {
+                symbols.learn(record_ref)?;
+                *last_definitions = Some(record_ref.seq);
                 *defined_late |= histories.values().any(|history| !history.span().is_empty());
             }
-            if stats.note(glance)? <= PACKETS_SAMPLED && glance.fields.is_some() {
-                glossary.learn_words(glance);
+            if stats.note(record_ref)? <= PACKETS_SAMPLED && record_ref.fields.is_some() {
+                symbols.learn_words(record_ref);
             }
             let player = || {
-                glance
+                record_ref
                     .conn
-                    .and_then(|conn| glossary.context.player_id(conn))
+                    .and_then(|conn| symbols.context.player_id(conn))
                     .unwrap_or(0)
             };
-            if !glance.changes.is_empty() {
+            if !record_ref.changes.is_empty() {
                 histories
                     .entry(player())
                     .or_default()
-                    .note(row, glance, &glossary.varbits);
-            } else if is_action(glance, glossary) {
+                    .note(row, record_ref, &symbols.varbits);
+            } else if is_action(record_ref, symbols) {
                 // The index has times in milliseconds, and those of changes are compared with this.
                 let action = Action {
-                    time_us: glance.time_us / 1000 * 1000,
-                    opcode: glance.opcode.unwrap_or(0),
+                    time_us: record_ref.time_us / 1000 * 1000,
+                    opcode: record_ref.opcode.unwrap_or(0),
                 };
                 histories.entry(player()).or_default().actions.push(action);
-            } else if matches!(glance.kind, "login_response" | "state" | "js5_response") {
+            } else if matches!(record_ref.kind, "login_response" | "state" | "js5_response") {
                 let mut reset = |values| histories.entry(player()).or_default().reset(row, values);
-                match glance.record()?.body {
+                match record_ref.record()?.body {
                     Body::LoginResponse(response) if response.fresh => reset(Variables::default()),
                     Body::State(state) => reset(state.into()),
                     Body::Js5Response(response) => {
@@ -140,7 +140,7 @@ impl Digest {
     }
 
     pub fn varbits(&self) -> &Arc<Varbits> {
-        &self.glossary.varbits
+        &self.symbols.varbits
     }
 
     /// The players who have variables.
@@ -157,7 +157,7 @@ impl Digest {
 
     pub fn player_or_last(&self, player: Option<u32>) -> u32 {
         player
-            .or(self.glossary.context.last_player())
+            .or(self.symbols.context.last_player())
             .or(self.players().next())
             .unwrap_or(0)
     }
@@ -178,14 +178,14 @@ impl Digest {
     }
 
     pub fn seq(&self, row: Row) -> Option<u64> {
-        Some(Glance::parse(&self.index.line(row).ok()?).ok()?.seq)
+        Some(RecordRef::parse(&self.index.line(row).ok()?).ok()?.seq)
     }
 }
 
 /// A client sends keep-alives and mouse movements by itself, and the revision marks those as volatile.
-fn is_action(record: &Glance, glossary: &Glossary) -> bool {
+fn is_action(record: &RecordRef, symbols: &Symbols) -> bool {
     let known = || {
-        glossary
+        symbols
             .context
             .protocol(record.conn?)?
             .packet(Side::Client, record.opcode?)

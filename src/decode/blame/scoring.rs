@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Cut, Scene, Seen};
+use super::{Cut, Input, Seen};
 use crate::decode::framing::Cursor;
 use crate::protocol::{PacketDef, Size, Slots};
 use crate::record::Fault;
@@ -41,8 +41,8 @@ impl Default for Recent {
     }
 }
 
-pub struct Odds<'a> {
-    scene: &'a Scene<'a>,
+pub struct Scoring<'a> {
+    input: &'a Input<'a>,
     isaac: bool,
     byte_shares: [f32; 256],
     window: FxHashMap<u16, Vec<Seen>>,
@@ -57,14 +57,14 @@ pub struct Odds<'a> {
     slots: Slots,
 }
 
-impl<'a> Odds<'a> {
-    pub fn new(scene: &'a Scene<'a>, isaac: bool) -> Self {
-        let near = scene.from(
-            scene
+impl<'a> Scoring<'a> {
+    pub fn new(input: &'a Input<'a>, isaac: bool) -> Self {
+        let near = input.from(
+            input
                 .at
                 .offset
                 .saturating_sub(HISTOGRAM_BYTES as u64 / 2)
-                .max(scene.first),
+                .max(input.first),
         );
         let near = &near[..near.len().min(HISTOGRAM_BYTES)];
         let mut counts = [0u16; 256];
@@ -74,7 +74,7 @@ impl<'a> Odds<'a> {
         let mut packets = 0.0;
         let mut used = 0.0;
         let mut rare = 0.0;
-        for (_, count) in scene.history.counts() {
+        for (_, count) in input.history.counts() {
             (packets, used, rare) = (
                 packets + count as f32,
                 used + 1.0,
@@ -82,15 +82,15 @@ impl<'a> Odds<'a> {
             );
         }
         let novelty = ((0.3 * used + 0.6 * rare + 1.0) / (packets + 2.0)).max(1.0 / 256.0);
-        let unused = (scene.table.iter().count() as f32 - used).max(2.0);
-        let strangers = scene
+        let unused = (input.table.iter().count() as f32 - used).max(2.0);
+        let strangers = input
             .history
             .counts()
-            .filter(|&(opcode, _)| scene.table.get(opcode).is_none())
+            .filter(|&(opcode, _)| input.table.get(opcode).is_none())
             .count();
         let strangeness = ((strangers as f32 + 0.25) / (packets + 2.0)).clamp(1.0 / 512.0, 0.5);
-        let mut odds = Self {
-            scene,
+        let mut scoring = Self {
+            input,
             isaac,
             byte_shares,
             window: Default::default(),
@@ -103,20 +103,24 @@ impl<'a> Odds<'a> {
         };
         let mut tried = 2.0;
         let mut misfits = 0.3;
-        for (age, packet) in scene.history.window().iter().rev().enumerate() {
-            odds.window.entry(packet.opcode).or_default().push(*packet);
+        for (age, packet) in input.history.window().iter().rev().enumerate() {
+            scoring
+                .window
+                .entry(packet.opcode)
+                .or_default()
+                .push(*packet);
             let def = if age > 2 {
-                scene.table.get(packet.opcode)
+                input.table.get(packet.opcode)
             } else {
                 None
             };
-            if let Some(fits) = def.and_then(|def| odds.fits(def, scene.payload(packet))) {
+            if let Some(fits) = def.and_then(|def| scoring.fits(def, input.payload(packet))) {
                 (tried, misfits) = (tried + 1.0, misfits + f32::from(!fits));
             }
         }
         Self {
             misfits: f32::min(misfits / tried, 1.0 - CHANCE_FIT),
-            ..odds
+            ..scoring
         }
     }
 
@@ -138,7 +142,7 @@ impl<'a> Odds<'a> {
             .iter()
             .filter(|packet| packet.at.offset >= at.offset)
             .count();
-        self.scene
+        self.input
             .history
             .count(opcode)
             .saturating_sub(later as u32)
@@ -154,8 +158,8 @@ impl<'a> Odds<'a> {
             .count() as f32;
         let novelty = 0.8 * self.novelty + 0.2 * recent.novel.count_ones() as f32 / 8.0;
         let if_new = match (
-            self.scene.table.get(opcode).is_some(),
-            self.scene.table.complete,
+            self.input.table.get(opcode).is_some(),
+            self.input.table.complete,
         ) {
             (true, true) => novelty / self.unused,
             (true, false) => novelty * 0.5 / self.unused,
@@ -173,13 +177,13 @@ impl<'a> Odds<'a> {
         recent.opcodes.rotate_right(1);
         recent.opcodes[0] = opcode;
         recent.novel = recent.novel << 1 | u8::from(count + lately <= 0.0);
-        (chance / self.share(&self.scene.from(at.offset)[..length])).log2()
+        (chance / self.share(&self.input.from(at.offset)[..length])).log2()
     }
 
     /// Weighs what follows the opcode, which weighed `opcode_bits` and is the first of `recent`. Gives the sum.
     pub fn packet(&mut self, cut: &Cut, at: Cursor, opcode_bits: f32, recent: &Recent) -> f32 {
-        let bytes = self.scene.from(at.offset);
-        let def = self.scene.table.get(cut.opcode);
+        let bytes = self.input.from(at.offset);
+        let def = self.input.table.get(cut.opcode);
         let (header, rest) = bytes.split_at(cut.header_length());
         let others = self
             .same_opcode(cut.opcode)
@@ -217,7 +221,7 @@ impl<'a> Odds<'a> {
         }
         // Without ISAAC, whatever repeats in payloads reads as a packet that repeats, so that alone is no evidence.
         let is_echo = likeness <= 0.0 && recent.opcodes[1..3] == [cut.opcode; 2];
-        let is_made_up = def.is_none() && self.scene.history.count(cut.opcode) == 0;
+        let is_made_up = def.is_none() && self.input.history.count(cut.opcode) == 0;
         if !self.isaac && (is_echo || is_made_up) {
             bits.min(0.0)
         } else {
@@ -232,7 +236,7 @@ impl<'a> Odds<'a> {
         samples
             .iter_mut()
             .zip(others)
-            .for_each(|(sample, packet)| *sample = self.scene.payload(packet));
+            .for_each(|(sample, packet)| *sample = self.input.payload(packet));
         for (index, &byte) in payload.iter().enumerate() {
             let column = samples.map(|sample| sample.get(index).copied());
             let mut count = 0.0;

@@ -2,7 +2,9 @@
 
 use super::secrecy;
 use super::stream::Stream;
-use crate::decode::blame::{Candidate, Effort, Job, Symptom, Ticket, Verdict, Wording, can_repeat};
+use crate::decode::blame::{
+    Candidate, Effort, Job, Messages, Symptom, Ticket, Verdict, can_repeat,
+};
 use crate::decode::framing::{Cursor, Keystream};
 use crate::decode::split::{Frame, Inbox, Io, Sink, cipher};
 use crate::protocol::Protocol;
@@ -29,7 +31,7 @@ const OTHER_CIPHER_BITS: f32 = 32.0;
 /// The chance from which the likeliest reading has no rival worth waiting for.
 const CERTAIN: f32 = 0.99;
 
-pub struct Inquiry {
+pub struct Resync {
     symptom: Symptom,
     time_us: u64,
     /// Framing waits for the outcome. Otherwise a packet is merely not whole yet.
@@ -56,7 +58,7 @@ struct Request {
     patience: Patience,
 }
 
-impl Inquiry {
+impl Resync {
     pub fn stalled(symptom: Symptom, time_us: u64) -> Self {
         Self {
             symptom,
@@ -83,22 +85,22 @@ enum Patience {
 
 impl Stream {
     pub(super) fn block(&mut self, symptom: Symptom, time_us: u64) {
-        self.inquiry = Some(Inquiry {
+        self.resync = Some(Resync {
             blocks: true,
-            ..Inquiry::stalled(symptom, time_us)
+            ..Resync::stalled(symptom, time_us)
         });
     }
 
     #[inline]
     pub fn is_blocked(&self) -> bool {
-        self.inquiry.as_ref().is_some_and(|inquiry| inquiry.blocks)
+        self.resync.as_ref().is_some_and(|resync| resync.blocks)
     }
 
     /// Whether a search for it is running elsewhere.
     pub fn awaits_verdict(&self) -> bool {
-        self.inquiry
+        self.resync
             .as_ref()
-            .is_some_and(|inquiry| inquiry.pending.is_some())
+            .is_some_and(|resync| resync.pending.is_some())
     }
 
     pub(super) fn can_afford_search(&self) -> bool {
@@ -112,14 +114,14 @@ impl Stream {
             return self.end - self.at.offset > MAX_WAITING_BYTES
                 && self.abandon_search(protocol, io);
         }
-        let Some(inquiry) = self
-            .inquiry
+        let Some(resync) = self
+            .resync
             .as_mut()
-            .filter(|inquiry| self.at.offset + inquiry.evidence <= self.end)
+            .filter(|resync| self.at.offset + resync.evidence <= self.end)
         else {
             return false;
         };
-        let (horizon, patience) = match inquiry.evidence {
+        let (horizon, patience) = match resync.evidence {
             MAX_EVIDENCE.. => (self.at.offset + MAX_EVIDENCE, Patience::None),
             bytes => (
                 self.at.offset + bytes,
@@ -130,7 +132,7 @@ impl Stream {
                 },
             ),
         };
-        inquiry.evidence *= 4;
+        resync.evidence *= 4;
         self.examine(
             protocol,
             Request {
@@ -145,30 +147,30 @@ impl Stream {
 
     pub fn is_waiting(&self) -> bool {
         let open =
-            |it: &Inquiry| it.searched_to < self.end || it.blocks && it.rounds < ROUNDS_TO_GUESS;
+            |it: &Resync| it.searched_to < self.end || it.blocks && it.rounds < ROUNDS_TO_GUESS;
         !self.stopped
             && !self.awaits_verdict()
             && self
-                .inquiry
+                .resync
                 .as_ref()
-                .is_some_and(|inquiry| inquiry.rounds < MAX_ROUNDS && open(inquiry))
+                .is_some_and(|resync| resync.rounds < MAX_ROUNDS && open(resync))
     }
 
     pub fn tick(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) {
         if !self.is_waiting() {
             return;
         }
-        let Some(inquiry) = self.inquiry.as_mut() else {
+        let Some(resync) = self.resync.as_mut() else {
             return;
         };
         // Counted from a tick, since a recorder that lags gets bytes long after they came.
         let next_us = io.time_us.saturating_add(INTERVAL_US);
-        if io.time_us < *inquiry.due_us.get_or_insert(next_us) {
+        if io.time_us < *resync.due_us.get_or_insert(next_us) {
             return;
         }
-        (inquiry.due_us, inquiry.rounds, inquiry.searched_to) =
-            (Some(next_us), inquiry.rounds + 1, self.end);
-        let patience = if inquiry.blocks && inquiry.rounds == MAX_ROUNDS {
+        (resync.due_us, resync.rounds, resync.searched_to) =
+            (Some(next_us), resync.rounds + 1, self.end);
+        let patience = if resync.blocks && resync.rounds == MAX_ROUNDS {
             Patience::None
         } else {
             Patience::Little
@@ -186,15 +188,15 @@ impl Stream {
         }
     }
 
-    /// No more evidence will come, so each inquiry gets a last search. One may still be running elsewhere after this.
+    /// No more evidence will come, so each resync gets a last search. One may still be running elsewhere after this.
     pub(super) fn conclude(&mut self, protocol: &Protocol, paused: bool, io: &mut Io<impl Sink>) {
         while !self.stopped
-            && let Some(inquiry) = self
-                .inquiry
+            && let Some(resync) = self
+                .resync
                 .as_mut()
                 .filter(|it| !it.is_concluded && it.pending.is_none())
         {
-            inquiry.is_concluded = true;
+            resync.is_concluded = true;
             if self.examine(
                 protocol,
                 Request {
@@ -218,9 +220,9 @@ impl Stream {
         io: &mut Io<impl Sink>,
     ) {
         let pending = self
-            .inquiry
+            .resync
             .as_mut()
-            .and_then(|inquiry| inquiry.pending.take_if(|(own, _)| *own == ticket));
+            .and_then(|resync| resync.pending.take_if(|(own, _)| *own == ticket));
         let Some((_, request)) = pending else { return };
         match verdict {
             Some(verdict) => self.weigh_verdict(protocol, request, verdict, io),
@@ -230,16 +232,18 @@ impl Stream {
         self.wind_up(protocol, io);
     }
 
-    /// True if that ends the inquiry. A packet that is merely not whole yet goes on waiting.
+    /// True if that ends the resync. A packet that is merely not whole yet goes on waiting.
     fn abandon_search(&mut self, protocol: &Protocol, io: &mut Io<impl Sink>) -> bool {
         if !self.is_blocked() {
-            if let Some(inquiry) = &mut self.inquiry {
-                inquiry.rounds = MAX_ROUNDS;
-                inquiry.is_concluded = true;
+            if let Some(resync) = &mut self.resync {
+                resync.rounds = MAX_ROUNDS;
+                resync.is_concluded = true;
             }
             return false;
         }
-        let finding = self.wording(protocol).map(|wording| wording.unsearched());
+        let finding = self
+            .messages(protocol)
+            .map(|messages| messages.unsearched());
         self.report(finding.into_iter().collect(), io);
         self.give_up(protocol, self.at.offset, io);
         true
@@ -249,7 +253,7 @@ impl Stream {
         self.end.min(self.at.offset + MAX_EVIDENCE)
     }
 
-    /// True if the inquiry is over.
+    /// True if the resync is over.
     fn examine(&mut self, protocol: &Protocol, request: Request, io: &mut Io<impl Sink>) -> bool {
         self.history.trim(self.at);
         if !self.can_afford_search() {
@@ -257,9 +261,9 @@ impl Stream {
         }
         let mut keys = std::mem::take(&mut self.keys);
         let paused = request.paused && request.horizon == self.end;
-        let scene = self.scene(protocol, &io.inboxes[self.from], request.horizon, paused);
+        let input = self.input(protocol, &io.inboxes[self.from], request.horizon, paused);
         if !io.sink.defers_searches() {
-            let verdict = scene.search(&mut keys, Effort::Full);
+            let verdict = input.search(&mut keys, Effort::Full);
             self.keys = keys;
             return self.weigh_verdict(protocol, request, verdict, io);
         }
@@ -267,17 +271,17 @@ impl Stream {
             from: self.from,
             number: self.searches,
         };
-        let job = Job::new(ticket, self.protocol.clone(), &scene, keys.clone());
+        let job = Job::new(ticket, self.protocol.clone(), &input, keys.clone());
         self.keys = keys;
         self.searches += 1;
         io.emit(Frame::Search(Box::new(job)));
-        if let Some(inquiry) = &mut self.inquiry {
-            inquiry.pending = Some((ticket, request));
+        if let Some(resync) = &mut self.resync {
+            resync.pending = Some((ticket, request));
         }
         false
     }
 
-    /// True if the inquiry is over.
+    /// True if the resync is over.
     fn weigh_verdict(
         &mut self,
         protocol: &Protocol,
@@ -285,12 +289,12 @@ impl Stream {
         verdict: Verdict,
         io: &mut Io<impl Sink>,
     ) -> bool {
-        let Some(&Inquiry {
+        let Some(&Resync {
             symptom,
             blocks,
             rounds,
             ..
-        }) = self.inquiry.as_ref()
+        }) = self.resync.as_ref()
         else {
             return false;
         };
@@ -300,8 +304,8 @@ impl Stream {
         self.steps_taken += verdict.steps;
         if let Some(keys) = self.other_cipher(protocol, &io.inboxes[self.from], horizon, &verdict) {
             let finding = self
-                .wording(protocol)
-                .map(|wording| wording.one_way_isaac(keys.is_on()));
+                .messages(protocol)
+                .map(|messages| messages.one_way_isaac(keys.is_on()));
             finding.into_iter().for_each(|finding| io.report(finding));
             let fault = Fault::Isaac(keys.is_on());
             self.keys = keys;
@@ -343,18 +347,18 @@ impl Stream {
             .filter(|best| best.end.is_some() && horizon < self.at.offset + AMPLE_EVIDENCE);
         let guess = convicted.or(hopeful);
         let findings = |stream: &Self| {
-            let worded = |it: Wording| {
+            let worded = |it: Messages| {
                 if guess.is_some() {
                     it.findings(&verdict, false)
                 } else {
                     vec![it.unexplained()]
                 }
             };
-            stream.wording(protocol).map(worded).unwrap_or_default()
+            stream.messages(protocol).map(worded).unwrap_or_default()
         };
         if verdict.plain_holds && convicted.is_none() {
             if blocks {
-                (self.inquiry, self.cleared) = (None, Some(self.at.offset));
+                (self.resync, self.cleared) = (None, Some(self.at.offset));
             } else if patience == Patience::None && guess.is_some() && verdict.lead() > 0.0 {
                 let first = findings(self).into_iter().take(1);
                 let doubt = |it: Finding| {
@@ -382,20 +386,20 @@ impl Stream {
         }
         if rounds >= ROUNDS_TO_GUESS
             && self
-                .inquiry
+                .resync
                 .as_ref()
-                .is_some_and(|inquiry| inquiry.guessed.is_none())
+                .is_some_and(|resync| resync.guessed.is_none())
         {
             self.report(findings(self), io);
         }
         false
     }
 
-    fn wording<'a>(&'a self, protocol: &'a Protocol) -> Option<Wording<'a>> {
-        let &Inquiry {
+    fn messages<'a>(&'a self, protocol: &'a Protocol) -> Option<Messages<'a>> {
+        let &Resync {
             symptom, time_us, ..
-        } = self.inquiry.as_ref()?;
-        Some(Wording {
+        } = self.resync.as_ref()?;
+        Some(Messages {
             protocol,
             from: self.from,
             history: &self.history,
@@ -409,9 +413,9 @@ impl Stream {
     fn report(&mut self, findings: Vec<Finding>, io: &mut Io<impl Sink>) {
         let blamed = findings.first().and_then(|first| first.offset);
         if self
-            .inquiry
+            .resync
             .as_mut()
-            .is_none_or(|inquiry| std::mem::replace(&mut inquiry.guessed, blamed) != blamed)
+            .is_none_or(|resync| std::mem::replace(&mut resync.guessed, blamed) != blamed)
         {
             findings.into_iter().for_each(|finding| io.report(finding));
         }
@@ -425,8 +429,8 @@ impl Stream {
         horizon: u64,
         verdict: &Verdict,
     ) -> Option<Keystream> {
-        let scene = self.scene(protocol, inbox, horizon, false);
-        if scene.first != self.start.offset || self.history.corrections() > 0 {
+        let input = self.input(protocol, inbox, horizon, false);
+        if input.first != self.start.offset || self.history.corrections() > 0 {
             return None;
         }
         let mut keys = if self.keys.is_on() {
@@ -435,7 +439,7 @@ impl Stream {
             Keystream::new(self.seed, self.from)
         };
         let weigh =
-            |keys: &mut Keystream| cipher::weigh(scene.table, keys, self.start, scene.bytes, None);
+            |keys: &mut Keystream| cipher::weigh(input.table, keys, self.start, input.bytes, None);
         let other = weigh(&mut keys);
         let own = weigh(&mut self.keys.clone());
         (!other.refuted && other.bits > OTHER_CIPHER_BITS + own.bits.max(verdict.lead()).max(0.0))
@@ -459,8 +463,8 @@ impl Stream {
             .any(|known| known == fault || is_wrap(known) && is_wrap(fault));
         if !told && fault != Fault::None {
             let findings = self
-                .wording(protocol)
-                .map(|wording| wording.findings(verdict, true));
+                .messages(protocol)
+                .map(|messages| messages.findings(verdict, true));
             self.report(findings.unwrap_or_default(), io);
         }
         self.history.retract(at.offset);
@@ -495,7 +499,7 @@ impl Stream {
             correction: Some(correction),
         }));
         (self.at, self.fault, self.recovered) = (at, Some(correction.fault), true);
-        (self.inquiry, self.review_in) = (None, 0);
+        (self.resync, self.review_in) = (None, 0);
     }
 
     /// Voids the packets from `offset` on, and hands over their bytes and all others as not understood.
@@ -503,14 +507,14 @@ impl Stream {
         self.doubt_held(protocol, io);
         io.emit(Frame::FramingLost(self.from));
         let from = self.from;
-        let scene = self.scene(protocol, &io.inboxes[self.from], self.end, false);
-        let mut bytes = scene.bytes.to_vec();
-        let first = scene.first;
+        let input = self.input(protocol, &io.inboxes[self.from], self.end, false);
+        let mut bytes = input.bytes.to_vec();
+        let first = input.first;
         secrecy::blank(
             &mut bytes,
             first,
             &self.history,
-            scene.table,
+            input.table,
             io.sink.password(),
         );
         if offset < self.at.offset {
@@ -527,6 +531,6 @@ impl Stream {
             keep: true,
         });
         io.inboxes[from].seek(self.end);
-        (self.stopped, self.inquiry) = (true, None);
+        (self.stopped, self.resync) = (true, None);
     }
 }

@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::history::Var;
-use super::notebook::Notebook;
+use super::var_prefs::VarPrefs;
 use crate::cache::{Catalog, Config, Definitions};
 use crate::capture::{Capture, Context};
 use crate::protocol::Protocol;
-use crate::record::{Body, Glance, ProtocolText};
+use crate::record::{Body, ProtocolText, RecordRef};
 use crate::suggest::did_you_mean;
 use crate::vars::Varbits;
 use crate::wire::Side;
@@ -28,11 +28,11 @@ struct Words {
 }
 
 #[derive(Clone, Default)]
-pub struct Glossary {
+pub struct Symbols {
     /// Revisions and players. It holds no values of variables.
     pub context: Context,
     pub varbits: Arc<Varbits>,
-    pub notebook: Notebook,
+    pub var_prefs: VarPrefs,
     pub catalog: Option<Arc<Catalog>>,
     revisions: Vec<ProtocolText>,
     /// From the revisions. Only filters need them, so they are found on first use.
@@ -41,9 +41,9 @@ pub struct Glossary {
     met: Words,
 }
 
-impl Glossary {
+impl Symbols {
     /// Starts with the cache's varbits. A cache without any still names things.
-    pub fn new(catalog: Option<Arc<Catalog>>, notebook: Notebook) -> Self {
+    pub fn new(catalog: Option<Arc<Catalog>>, var_prefs: VarPrefs) -> Self {
         let mut varbits = Varbits::default();
         varbits.add(
             catalog
@@ -54,7 +54,7 @@ impl Glossary {
         Self {
             varbits: Arc::new(varbits),
             catalog,
-            notebook,
+            var_prefs,
             ..Self::default()
         }
     }
@@ -69,19 +69,19 @@ impl Glossary {
     }
 
     /// Takes in the next record.
-    pub fn learn(&mut self, glance: &Glance) -> serde_json::Result<()> {
+    pub fn learn(&mut self, record_ref: &RecordRef) -> serde_json::Result<()> {
         if !matches!(
-            glance.kind,
+            record_ref.kind,
             "protocol" | "definitions" | "state" | "js5_hello" | "login" | "login_response"
         ) {
             return Ok(());
         }
-        let record = glance.record()?;
+        let record = record_ref.record()?;
         match record.body {
             Body::Definitions(more) => Arc::make_mut(&mut self.varbits).add(more),
             Body::Protocol(ref revision) if !self.revisions.contains(revision) => {
                 if self.revisions.is_empty() {
-                    self.notebook.turn_to(&revision.name);
+                    self.var_prefs.turn_to(&revision.name);
                 }
                 self.revisions.push(revision.clone());
                 self.listed.take();
@@ -94,7 +94,7 @@ impl Glossary {
     }
 
     /// Takes in a record's name and the names of its fields.
-    pub fn learn_words(&mut self, glance: &Glance) {
+    pub fn learn_words(&mut self, record_ref: &RecordRef) {
         fn gather(value: Value, fields: &mut BTreeSet<String>) {
             match value {
                 Value::Array(items) => items.into_iter().for_each(|item| gather(item, fields)),
@@ -105,13 +105,13 @@ impl Glossary {
                 _ => {}
             }
         }
-        let fields = glance
+        let fields = record_ref
             .fields
             .and_then(|fields| serde_json::from_str(fields.get()).ok());
         gather(fields.unwrap_or_default(), &mut self.met.fields);
         self.met
             .names
-            .extend(Some(glance.name.to_string()).filter(|name| !name.is_empty()));
+            .extend(Some(record_ref.name.to_string()).filter(|name| !name.is_empty()));
     }
 
     /// Until a revision is known, no word can be called misspelt.
@@ -171,7 +171,7 @@ impl Glossary {
     /// The user's name for it, or else the cache's.
     pub fn name(&self, var: Var) -> Option<&str> {
         let given = self
-            .notebook
+            .var_prefs
             .notes()
             .get(&var)
             .map(|note| note.name.as_str())
@@ -198,7 +198,7 @@ impl Glossary {
     /// The user's names first.
     pub fn named_vars(&self) -> impl Iterator<Item = (Var, &str)> + Clone {
         let given = self
-            .notebook
+            .var_prefs
             .notes()
             .iter()
             .map(|(&var, note)| (var, note.name.as_str()));

@@ -25,14 +25,14 @@ type Pages = BTreeMap<String, BTreeMap<String, Note>>;
 
 /// The default one has no file.
 #[derive(Clone, Debug, Default)]
-pub struct Notebook {
+pub struct VarPrefs {
     path: Option<PathBuf>,
     pages: Pages,
     revision: String,
     notes: BTreeMap<Var, Note>,
 }
 
-impl Notebook {
+impl VarPrefs {
     /// The file that `RUNETAP_NOTEBOOK` names, or `runetap/variables.json` in the user's config folder.
     pub fn of_user() -> Result<Self> {
         let named = std::env::var_os("RUNETAP_NOTEBOOK").map(PathBuf::from);
@@ -42,12 +42,12 @@ impl Notebook {
     }
 
     pub fn open(path: PathBuf) -> Result<Self> {
-        let mut notebook = Self {
+        let mut var_prefs = Self {
             path: Some(path),
             ..Self::default()
         };
-        notebook.reload()?;
-        Ok(notebook)
+        var_prefs.reload()?;
+        Ok(var_prefs)
     }
 
     fn reload(&mut self) -> Result<()> {

@@ -11,10 +11,10 @@ use crate::analysis::history::Var;
 use crate::capture::Row;
 use crate::tui::dialogs::{Dialog, Menu, Question};
 use crate::tui::input::Input;
-use crate::tui::look;
 use crate::tui::model::Model;
-use crate::tui::panels::close_up;
 use crate::tui::panels::history::History;
+use crate::tui::panels::var_bits;
+use crate::tui::theme;
 
 pub const HISTORY_HINTS: Hints = &[
     ("enter", "go to the packet"),
@@ -23,7 +23,7 @@ pub const HISTORY_HINTS: Hints = &[
 ];
 
 #[derive(Default)]
-pub struct Study {
+pub struct VarDetail {
     /// Whether the history has the keys, and not the list.
     pub focused: bool,
     history: History,
@@ -31,24 +31,24 @@ pub struct Study {
 
 /// The room for a list of variables, and for the study of one.
 pub fn split(area: Rect) -> [Rect; 2] {
-    match area.width >= look::WIDE {
+    match area.width >= theme::WIDE {
         true => Layout::horizontal([Fill(1), Length(area.width.div_ceil(2).max(80))]).areas(area),
         false => Layout::vertical([Fill(1), Length(area.height / 2)]).areas(area),
     }
 }
 
-impl Study {
+impl VarDetail {
     pub fn draw(&mut self, model: &Model, var: Var, end: Row, area: Rect, buffer: &mut Buffer) {
         if area.height >= 20 {
             let [above, below] = Layout::vertical([Fill(1); 2]).areas(area);
-            close_up::draw(model, var, end, above, buffer);
+            var_bits::draw(model, var, end, above, buffer);
             self.history
                 .draw(model, var, end, self.focused, below, buffer);
         } else if self.focused {
             self.history.draw(model, var, end, true, area, buffer);
         } else {
             self.history.cursor.hide();
-            close_up::draw(model, var, end, area, buffer);
+            var_bits::draw(model, var, end, area, buffer);
         }
     }
 
@@ -67,7 +67,7 @@ impl Study {
         end: Row,
         input: Input,
     ) -> Result<Option<Request>> {
-        let glossary = &model.digest.glossary;
+        let symbols = &model.indexed.symbols;
         match input {
             Input::Enter if self.focused => {
                 let row = self.history.follow(model, var, end, input);
@@ -86,7 +86,7 @@ impl Study {
             Input::Char('n') => {
                 return Ok(Some(Request::ask(
                     Question::Name(var),
-                    glossary.name(var).unwrap_or(""),
+                    symbols.name(var).unwrap_or(""),
                 )));
             }
             Input::Char('p') => model.edit_note(var, |note| note.pinned = !note.pinned)?,
@@ -94,8 +94,8 @@ impl Study {
             Input::Char('y') => {
                 let text = format!(
                     "{} = {}",
-                    label(var, glossary),
-                    model.digest.value(model.player, var, end)
+                    label(var, symbols),
+                    model.indexed.value(model.player, var, end)
                 );
                 let copies = [
                     ('t', "the variable and its value", text),

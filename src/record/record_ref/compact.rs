@@ -1,4 +1,4 @@
-//! Reads a line as runetap writes it: no spaces, and no escapes in the strings that a glance keeps.
+//! Reads a line as runetap writes it: no spaces, and no escapes in the strings that a `RecordRef` borrows.
 //!
 //! Every pass over a capture spends most of its time here, and this takes half of what serde does. It gives up on
 //! anything unusual, and serde then has the last word.
@@ -6,15 +6,15 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{ChangeGlance, Glance};
+use super::{ChangeGlance, RecordRef};
 use crate::record::VarKind;
 use crate::wire::Side;
 
-pub fn parse(line: &str) -> Option<Glance<'_>> {
+pub fn parse(line: &str) -> Option<RecordRef<'_>> {
     let mut seq = None;
     let mut time_us = None;
     let mut kind = None;
-    let mut glance = Glance {
+    let mut record_ref = RecordRef {
         line,
         seq: 0,
         time_us: 0,
@@ -40,29 +40,31 @@ pub fn parse(line: &str) -> Option<Glance<'_>> {
             _ if rest.take("\"type\":") => kind = Some(rest.text()?),
             _ if rest.take("\"seq\":") => seq = Some(rest.number()?),
             _ if rest.take("\"time_us\":") => time_us = Some(rest.number()?),
-            _ if rest.take("\"conn\":") => glance.conn = Some(rest.number()?.try_into().ok()?),
-            _ if rest.take("\"from\":\"server\"") => glance.from = Some(Side::Server),
-            _ if rest.take("\"from\":\"client\"") => glance.from = Some(Side::Client),
-            _ if rest.take("\"offset\":") => glance.offset = Some(rest.number()?),
-            _ if rest.take("\"opcode\":") => glance.opcode = Some(rest.number()?.try_into().ok()?),
-            _ if rest.take("\"name\":") => glance.name = rest.text()?.into(),
-            _ if rest.take("\"length\":") => glance.length = Some(rest.number()?),
-            _ if rest.take("\"payload\":") => glance.payload = Some(rest.text()?),
-            _ if rest.take("\"fields\":") => {
-                glance.fields = Some(rest.value().filter(|it| it.get() != "null")?)
+            _ if rest.take("\"conn\":") => record_ref.conn = Some(rest.number()?.try_into().ok()?),
+            _ if rest.take("\"from\":\"server\"") => record_ref.from = Some(Side::Server),
+            _ if rest.take("\"from\":\"client\"") => record_ref.from = Some(Side::Client),
+            _ if rest.take("\"offset\":") => record_ref.offset = Some(rest.number()?),
+            _ if rest.take("\"opcode\":") => {
+                record_ref.opcode = Some(rest.number()?.try_into().ok()?)
             }
-            _ if rest.take("\"changes\":[") => glance.changes = rest.changes()?,
-            _ if rest.take("\"redacted\":true") => glance.redacted = true,
-            _ if rest.take("\"withheld\":true") => glance.withheld = true,
+            _ if rest.take("\"name\":") => record_ref.name = rest.text()?.into(),
+            _ if rest.take("\"length\":") => record_ref.length = Some(rest.number()?),
+            _ if rest.take("\"payload\":") => record_ref.payload = Some(rest.text()?),
+            _ if rest.take("\"fields\":") => {
+                record_ref.fields = Some(rest.value().filter(|it| it.get() != "null")?)
+            }
+            _ if rest.take("\"changes\":[") => record_ref.changes = rest.changes()?,
+            _ if rest.take("\"redacted\":true") => record_ref.redacted = true,
+            _ if rest.take("\"withheld\":true") => record_ref.withheld = true,
             _ => return None,
         }
         if !rest.take(",") {
             rest.expect("}").filter(|()| rest.at == line.len())?;
-            return Some(Glance {
+            return Some(RecordRef {
                 seq: seq?,
                 time_us: time_us?,
                 kind: kind?,
-                ..glance
+                ..record_ref
             });
         }
     }
@@ -193,13 +195,13 @@ mod tests {
             });
             for line in edits.map(|parts| parts.concat()) {
                 let Some(quick) = parse(&line) else { continue };
-                let careful = serde_json::from_str::<Glance>(&line)
+                let careful = serde_json::from_str::<RecordRef>(&line)
                     .unwrap_or_else(|error| panic!("{error}: {line}"));
                 assert_eq!(
                     format!("{quick:?}"),
                     format!(
                         "{:?}",
-                        Glance {
+                        RecordRef {
                             line: &line,
                             ..careful
                         }

@@ -12,7 +12,7 @@ use crate::wire::Side;
 
 /// The keys that most passes need, borrowed from the line. Several times quicker to get than a [`Record`].
 #[derive(Debug, Deserialize)]
-pub struct Glance<'a> {
+pub struct RecordRef<'a> {
     #[serde(skip)]
     pub line: &'a str,
     pub seq: u64,
@@ -52,10 +52,10 @@ pub struct ChangeGlance<'a> {
     pub new: &'a RawValue,
 }
 
-impl<'a> Glance<'a> {
+impl<'a> RecordRef<'a> {
     pub fn parse(line: &'a str) -> serde_json::Result<Self> {
         compact::parse(line).map_or_else(
-            || serde_json::from_str(line).map(|glance| Self { line, ..glance }),
+            || serde_json::from_str(line).map(|record_ref| Self { line, ..record_ref }),
             Ok,
         )
     }

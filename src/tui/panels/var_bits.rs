@@ -5,29 +5,29 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use crate::analysis::describe::{self, Ruler, RulerLine, count};
-use crate::analysis::glossary::NO_VARBITS;
 use crate::analysis::history::Var;
+use crate::analysis::symbols::NO_VARBITS;
 use crate::capture::Row;
 use crate::record::VarKind;
 use crate::tui::bars;
-use crate::tui::look::{self, FAINT, PLAIN};
 use crate::tui::model::Model;
+use crate::tui::theme::{self, FAINT, PLAIN};
 
 pub fn draw(model: &Model, var: Var, end: Row, area: Rect, buffer: &mut Buffer) {
-    let digest = &model.digest;
-    let glossary = &model.digest.glossary;
-    let value = digest.value(model.player, var, end);
-    let title = format!("{} = {value}", describe::label(var, glossary));
-    let inner = look::frame(
+    let indexed = &model.indexed;
+    let symbols = &model.indexed.symbols;
+    let value = indexed.value(model.player, var, end);
+    let title = format!("{} = {value}", describe::label(var, symbols));
+    let inner = theme::frame(
         &title,
-        &describe::bits_of(var, glossary).unwrap_or_default(),
+        &describe::bits_of(var, symbols).unwrap_or_default(),
         false,
         area,
         buffer,
     );
     let height = usize::from(inner.height);
 
-    let mut controls = describe::controls(var, value.number(), glossary);
+    let mut controls = describe::controls(var, value.number(), symbols);
     let most = (height / 4).max(1);
     if controls.len() > most {
         let more = controls.split_off(most).len();
@@ -35,14 +35,14 @@ pub fn draw(model: &Model, var: Var, end: Row, area: Rect, buffer: &mut Buffer) 
     }
     let mut lines: Vec<_> = controls
         .into_iter()
-        .map(|text| Line::styled(format!(" {text}"), look::ACCENT))
+        .map(|text| Line::styled(format!(" {text}"), theme::ACCENT))
         .collect();
     let prose = |text: &str| {
         bars::wrap(text, inner.width)
             .into_iter()
             .map(|line| Line::styled(line, FAINT))
     };
-    match Ruler::of(digest, model.player, var, end) {
+    match Ruler::of(indexed, model.player, var, end) {
         Some(Ruler { head, varbits }) => {
             lines.extend(head.iter().map(|line| ruled(line, var)));
             let room = height.saturating_sub(lines.len());
@@ -75,26 +75,26 @@ pub fn draw(model: &Model, var: Var, end: Row, area: Rect, buffer: &mut Buffer) 
             "A varc belongs to the client, whose scripts may change it unseen.",
         )),
     }
-    if glossary.varbits.is_empty() {
+    if symbols.varbits.is_empty() {
         lines.push(Line::default());
         lines.extend(prose(NO_VARBITS));
     }
-    look::put_all(lines, inner, buffer);
+    theme::put_all(lines, inner, buffer);
 }
 
 fn ruled(line: &RulerLine, chosen: Var) -> Line<'static> {
     let style = match line {
         RulerLine {
             varbit: Some(var), ..
-        } if *var == chosen => look::ACCENT,
-        RulerLine { changed: true, .. } => look::CHANGED,
+        } if *var == chosen => theme::ACCENT,
+        RulerLine { changed: true, .. } => theme::CHANGED,
         RulerLine { caption, .. } if caption.is_empty() => FAINT,
         _ => PLAIN,
     };
     let bit_style = |bit| match bit {
         '·' => FAINT,
         '0' if line.caption.contains('=') => FAINT,
-        '?' => look::WARNING,
+        '?' => theme::WARNING,
         _ => style,
     };
     let bits = line

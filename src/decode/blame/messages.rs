@@ -24,7 +24,7 @@ pub enum Symptom {
     Nonsense,
 }
 
-pub struct Wording<'a> {
+pub struct Messages<'a> {
     pub protocol: &'a Protocol,
     pub from: Side,
     pub history: &'a History,
@@ -66,7 +66,7 @@ fn percent(chance: f32) -> String {
     }
 }
 
-impl Wording<'_> {
+impl Messages<'_> {
     fn table(&self) -> &Table {
         &self.protocol.tables[self.from]
     }
