@@ -9,13 +9,31 @@ use rustc_hash::FxHashMap;
 use super::clock::Action;
 use crate::cache::Variable;
 use crate::capture::{Index, Row};
-use crate::record::{RecordRef, VarKind};
+use crate::record::{Change, ChangeGlance, RecordRef, VarKind};
 use crate::vars::{Varbits, Variables, extract};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Var {
     pub kind: VarKind,
     pub id: u32,
+}
+
+impl From<&Change> for Var {
+    fn from(change: &Change) -> Self {
+        Self {
+            kind: change.var,
+            id: change.id,
+        }
+    }
+}
+
+impl From<&ChangeGlance<'_>> for Var {
+    fn from(change: &ChangeGlance) -> Self {
+        Self {
+            kind: change.var,
+            id: change.id,
+        }
+    }
 }
 
 impl Var {
@@ -116,10 +134,7 @@ pub fn each_step(packet: &RecordRef, varbits: &Varbits, mut each: impl FnMut(Ste
             .any(|change| change.var == VarKind::Varp && change.id == id)
     };
     for change in &packet.changes {
-        let var = Var {
-            kind: change.var,
-            id: change.id,
-        };
+        let var = Var::from(change);
         let numbers = |var, old, new| Step {
             var,
             old: Reading::Number(old),

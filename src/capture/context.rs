@@ -94,13 +94,11 @@ impl Context {
                     .username
                     .clone_from(&login.username);
             }
-            Body::LoginResponse(response) if response.fresh || response.is_reconnect() => {
+            Body::LoginResponse(response) if response.lets_in() => {
                 let player = self.enter(conn);
                 if response.fresh {
                     player.variables = Variables::default();
-                    player.index = response.fields["player_index"]
-                        .as_u64()
-                        .map(|index| index as u16);
+                    player.index = response.player_index();
                 }
                 if let Some(index) = player.index {
                     self.index_on.insert(conn, index);

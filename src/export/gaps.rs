@@ -57,7 +57,7 @@ impl Gaps {
         };
         for change in changes.iter().filter(|change| !is_derived(change)) {
             missed
-                .entry(var_of(change))
+                .entry(Var::from(change))
                 .or_insert_with(|| change.clone())
                 .new = change.new.clone();
         }
@@ -88,17 +88,10 @@ impl Gaps {
         } else {
             changes
                 .iter()
-                .filter_map(|change| missed.remove(&var_of(change)))
+                .filter_map(|change| missed.remove(&Var::from(change)))
                 .collect()
         };
         changes.retain(|change| change.old != change.new);
         (!changes.is_empty()).then_some(Body::Skipped(Skipped { changes }))
-    }
-}
-
-fn var_of(change: &Change) -> Var {
-    Var {
-        kind: change.var,
-        id: change.id,
     }
 }

@@ -199,11 +199,7 @@ impl Plan {
         if record_ref.seq > *self.span.end() {
             return Ok(());
         }
-        self.held
-            .extend(record_ref.changes.iter().map(|change| Var {
-                kind: change.var,
-                id: change.id,
-            }));
+        self.held.extend(record_ref.changes.iter().map(Var::from));
         self.held.extend(
             definition(context, record_ref)
                 .and_then(|def| assignment(record_ref, def))

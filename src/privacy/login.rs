@@ -54,7 +54,7 @@ pub fn doubt_in_details(details: &Decoded, bytes: &[u8]) -> Option<Doubt> {
     let texts: Vec<_> = details
         .leaves()
         .map(|(span, _)| span)
-        .filter(|span| is_text(span))
+        .filter(|span| span.is_text())
         .collect();
     let implausible = texts.iter().find(|span| !is_plausible(span, bytes));
     let reason = if let Some(span) = implausible {
@@ -111,8 +111,8 @@ pub fn rsa_fields(rsa: &Decoded, bytes: &[u8]) -> Value {
     let mut is_past_secret = false;
     for (span, _) in rsa.leaves() {
         is_past_secret |= span.marks.is_secret() || !fits && span.bytes().end > seed_end;
-        let is_named_text = is_text(span) && span.marks.privacy == Some(Privacy::Personal);
-        let is_number = span.scalar.is_some() && !is_text(span);
+        let is_named_text = span.is_text() && span.marks.privacy == Some(Privacy::Personal);
+        let is_number = span.scalar.is_some() && !span.is_text();
         if (is_past_secret || !is_number && !is_named_text)
             && let Some(value) = fields.pointer_mut(&span.pointer)
         {
@@ -138,10 +138,6 @@ fn seed_end(rsa: &Decoded) -> usize {
         .iter()
         .find(|span| span.name == "seed")
         .map_or(0, |span| span.bytes().end)
-}
-
-fn is_text(span: &Span) -> bool {
-    span.scalar.is_some_and(Scalar::is_text)
 }
 
 /// Where a text's letters are, without its version byte and terminator.
@@ -180,7 +176,7 @@ fn text_among_numbers(decoded: &Decoded, bytes: &[u8], length: usize) -> Option<
     let mut is_candidate = vec![false; bytes.len()];
     for (span, _) in decoded
         .leaves()
-        .filter(|(span, _)| !is_text(span) && span.marks.privacy.is_none())
+        .filter(|(span, _)| !span.is_text() && span.marks.privacy.is_none())
     {
         is_candidate[span.bytes()].fill(true);
     }

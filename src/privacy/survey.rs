@@ -257,7 +257,7 @@ impl PersonalValues {
         }
         let text = value.as_str().unwrap_or("");
         let number = int_of(value).unwrap_or(0);
-        let is_text = span.scalar.is_some_and(|scalar| scalar.is_text());
+        let is_text = span.is_text();
         match span.marks.meaning {
             Some(Meaning::Base37) => base37::decode(number as u64)
                 .iter()

@@ -15,6 +15,7 @@ pub use hex::Hex;
 pub use record_ref::{ChangeGlance, RecordRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub(crate) use summary::bytes;
 pub use summary::{KEEPS_UNKNOWN, clock, not_kept};
 pub use traffic::*;
 

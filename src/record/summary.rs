@@ -15,7 +15,8 @@ pub fn not_kept(length: u64) -> String {
     )
 }
 
-fn bytes(count: u64) -> String {
+/// `1 byte`, `2 bytes`.
+pub(crate) fn bytes(count: u64) -> String {
     if count == 1 {
         "1 byte".into()
     } else {

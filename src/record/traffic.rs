@@ -141,6 +141,18 @@ impl LoginResponse {
     /// Part of the capture format: the code that needs no `resumed`.
     pub const USUAL_RECONNECT: u8 = 15;
 
+    /// Whether the player is let in, afresh or again.
+    pub fn lets_in(&self) -> bool {
+        self.fresh || self.is_reconnect()
+    }
+
+    /// The own player's index in player info, if this response gives one.
+    pub fn player_index(&self) -> Option<u16> {
+        self.fields["player_index"]
+            .as_u64()
+            .map(|index| index as u16)
+    }
+
     /// Whether the player is let in again, with the variables kept.
     pub fn is_reconnect(&self) -> bool {
         self.resumed.unwrap_or(self.code == Self::USUAL_RECONNECT)

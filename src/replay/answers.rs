@@ -1,10 +1,8 @@
 //! Which of the server's packets a replay waits for. The fixture's and the live ones are counted in the same way.
 
-use serde_json::Value;
-
 use crate::analysis::diff::{Blocks, Rules, Sifted, hash, kind_of, packet_name};
 use crate::protocol::{PacketDef, Protocol};
-use crate::record::{LoginResponse, RecordRef};
+use crate::record::RecordRef;
 
 pub struct Answers<'a> {
     rules: &'a Rules,
@@ -17,15 +15,6 @@ pub struct Answer {
     pub kind: u64,
     /// What it is about, beyond its packet's name.
     detail: String,
-}
-
-/// The own player's index, if this response gives one.
-pub fn own_index(response: &LoginResponse) -> Option<u16> {
-    response
-        .fields
-        .get("player_index")
-        .and_then(Value::as_u64)
-        .map(|index| index as u16)
 }
 
 impl<'a> Answers<'a> {

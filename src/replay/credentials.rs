@@ -40,7 +40,7 @@ impl Secrets {
             } else {
                 &span.name
             };
-            let text = if span.scalar.is_some_and(|scalar| scalar.is_text()) {
+            let text = if span.is_text() {
                 self.0.get(name)
             } else {
                 None

@@ -256,7 +256,7 @@ impl Outline {
                 context.apply_record(&record);
                 match record.body {
                     Body::Login(login) => drop(tries.insert(conn, (record.seq, *login))),
-                    Body::LoginResponse(it) if it.fresh || it.is_reconnect() => {
+                    Body::LoginResponse(it) if it.lets_in() => {
                         let_in.insert(conn);
                     }
                     Body::GameStart(start) => isaac = start.isaac.or(isaac),

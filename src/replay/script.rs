@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::answers::own_index;
 use super::credentials::account_name;
 use super::login::{Account, Entry, LoginClient};
 use super::pace::Pace;
@@ -130,7 +129,7 @@ impl<'a> Script<'a> {
                     record.record()?.body,
                     self.accounts.get_mut(&playing.player),
                 ) {
-                    account.recorded_index = own_index(&response).or(account.recorded_index);
+                    account.recorded_index = response.player_index().or(account.recorded_index);
                 }
             }
             ("packet", Some(Side::Server), Some(_)) => drop(self.expect(recorded, record)),

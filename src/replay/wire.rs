@@ -11,7 +11,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::answers::{Answers, own_index};
+use super::answers::Answers;
 use crate::capture::CaptureWriter;
 use crate::decode::framing::PacketWriter;
 use crate::decode::{Decoder, Settings};
@@ -279,7 +279,7 @@ impl<'a> Connections<'a> {
             match &mut record.body {
                 Body::Login(login) => login.opened_with = link.opener,
                 Body::LoginResponse(response) => {
-                    link.own_index = own_index(response).or(link.own_index);
+                    link.own_index = response.player_index().or(link.own_index);
                     link.responses.push_back(response.clone());
                 }
                 Body::GameStart(_) => link.in_game = true,

@@ -53,6 +53,13 @@ impl Rig {
         }
     }
 
+    /// Its route names the upstream `127.000.000.001`, which is longer than the listener's address.
+    fn with_long_host() -> Self {
+        Self::routed(settings(), |upstream| {
+            Route::rewriting(&format!("127.0.0.1:0=127.000.000.001:{}", upstream.port())).unwrap()
+        })
+    }
+
     fn connect(&self) -> BySide<TcpStream> {
         connect(self.address, &self.upstream)
     }
@@ -210,16 +217,7 @@ fn routed_hosts_are_rewritten_with_their_lengths_and_others_are_warned_of() {
             .turns
             .clone()
     };
-    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
-    // Only its name is used, and that is longer than the listener's address.
-    let other = format!(
-        "127.0.0.1:0=127.000.000.001:{}",
-        upstream.local_addr().unwrap().port()
-    );
-    let rig = Rig {
-        upstream,
-        ..Rig::routed(settings(), |_| Route::rewriting(&other).unwrap())
-    };
+    let rig = Rig::with_long_host();
     for isaac in [true, false] {
         play(
             &mut rig.connect(),
@@ -268,15 +266,7 @@ fn a_packet_group_keeps_a_true_count_when_a_hop_in_it_is_rewritten() {
             .collect();
         talk.send_bytes(Server, &burst).turns.clone()
     };
-    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
-    let other = format!(
-        "127.0.0.1:0=127.000.000.001:{}",
-        upstream.local_addr().unwrap().port()
-    );
-    let rig = Rig {
-        upstream,
-        ..Rig::routed(settings(), |_| Route::rewriting(&other).unwrap())
-    };
+    let rig = Rig::with_long_host();
     play(
         &mut rig.connect(),
         &group("127.000.000.001"),

@@ -184,10 +184,7 @@ impl<'a> Sequence<'a> {
                     builder.unsettled.extend(set.map(|(var, _)| var));
                     builder
                         .unsettled
-                        .extend(record_ref.changes.iter().map(|change| Var {
-                            kind: change.var,
-                            id: change.id,
-                        }));
+                        .extend(record_ref.changes.iter().map(Var::from));
                     builder.take(row, &edited)
                 }
             }
@@ -301,11 +298,7 @@ impl Builder<'_> {
                 self.tally.withheld += u64::from(packet.withheld);
                 if rules.fields_of(packet).next().is_some() || packet.fields.is_none() {
                     self.unsettled.extend(set.as_ref().map(|&(var, _)| var));
-                    self.unsettled
-                        .extend(packet.changes.iter().map(|change| Var {
-                            kind: change.var,
-                            id: change.id,
-                        }));
+                    self.unsettled.extend(packet.changes.iter().map(Var::from));
                 }
                 connection.entries[from].push(self.reader.entry(row, packet, def, set)?);
                 return Ok(());
@@ -363,7 +356,7 @@ impl Connection {
         reader: &Reader,
     ) -> serde_json::Result<()> {
         if let Body::LoginResponse(response) = record_ref.record()?.body {
-            self.is_let_in = response.fresh || response.is_reconnect();
+            self.is_let_in = response.lets_in();
             let name = response
                 .name
                 .map(|name| format!(" {name}"))

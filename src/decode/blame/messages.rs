@@ -2,7 +2,7 @@
 
 use super::{Candidate, History, Verdict};
 use crate::protocol::{Protocol, Size, Table};
-use crate::record::{Code, Fault, Finding, Severity, clock};
+use crate::record::{Code, Fault, Finding, Severity, bytes, clock};
 use crate::wire::Side;
 
 const MAX_BLAMED: usize = 3;
@@ -46,15 +46,11 @@ fn revision_lines(from: Side, opcode: u16, size: i32) -> String {
     format!("[{from}]\n{opcode} = {{ size = {size} }}")
 }
 
-fn bytes(count: usize) -> String {
-    format!("{count} byte{}", if count == 1 { "" } else { "s" })
-}
-
 fn size_in_words(size: i32) -> String {
     match size {
         -1 => "a one-byte length (var-byte)".into(),
         -2 => "a two-byte length (var-short)".into(),
-        _ => format!("a fixed size of {}", bytes(size as usize)),
+        _ => format!("a fixed size of {}", bytes(size as u64)),
     }
 }
 
@@ -225,7 +221,7 @@ impl Messages<'_> {
             Symptom::FalseLength { opcode, length } => format!(
                 "the {reader} then takes the bytes at offset {offset} for {} and waits for {}",
                 label(self.table(), opcode),
-                bytes(length)
+                bytes(length as u64)
             ),
             Symptom::Nonsense => {
                 format!("the {reader} then takes payload for packets, and runs them")
@@ -280,8 +276,8 @@ impl Messages<'_> {
         };
         match (fault, def.size) {
             (Fault::Longer(_), Size::Fixed(_)) => (
-                format!("{packet} was sent with {}; the {reader} reads {stated}", bytes(length)),
-                format!("Make the {from} write {} in it. {}", bytes(stated), or_file(length as i32)),
+                format!("{packet} was sent with {}; the {reader} reads {stated}", bytes(length as u64)),
+                format!("Make the {from} write {} in it. {}", bytes(stated as u64), or_file(length as i32)),
             ),
             (Fault::Longer(extra), Size::VarByte) if extra % 256 == 0 => (
                 format!(
@@ -292,7 +288,7 @@ impl Messages<'_> {
             (Fault::Longer(_), _) => (
                 format!(
                     "{packet} was sent with {}, but its length says {stated}, which the {reader} reads",
-                    bytes(length)
+                    bytes(length as u64)
                 ),
                 format!("Make the {from} take the length from the bytes that it wrote, after the last field."),
             ),

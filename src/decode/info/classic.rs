@@ -5,32 +5,21 @@
 
 use super::InfoDecoder;
 use super::entity::{FieldEmitter, Tile};
-use super::roster::{LEAVES, Member, Roster, Scheme};
+use super::roster::{LEAVES, Member, Roster, STEPS_FROM_NORTH, Scheme};
 use crate::protocol::layout::{Nest, Visitor};
 use crate::protocol::{Layout, Mismatch, PacketDef, Protocol, Role, Slots, Stateful};
 use crate::wire::Reader;
 
-/// Rows from the north, each from the west.
-const STEPS: [(i32, i32); 8] = [
-    (-1, 1),
-    (0, 1),
-    (1, 1),
-    (-1, 0),
-    (1, 0),
-    (-1, -1),
-    (0, -1),
-    (1, -1),
-];
 const PLAYERS: Scheme = Scheme {
     index_bits: 11,
     shortest_addition: 11,
-    steps: STEPS,
+    steps: STEPS_FROM_NORTH,
     crawls: false,
 };
 const NPCS: Scheme = Scheme {
     index_bits: 15,
     shortest_addition: 27,
-    steps: STEPS,
+    steps: STEPS_FROM_NORTH,
     crawls: false,
 };
 /// Where the client keeps its own player, whatever index the server has for it.

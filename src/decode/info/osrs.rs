@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::InfoDecoder;
 use super::entity::{FieldEmitter, Tile};
 use super::passes::{Players, read_players};
-use super::roster::{Roster, Scheme};
+use super::roster::{Roster, STEPS_FROM_NORTH, Scheme};
 use crate::protocol::layout::{Nest, Visitor};
 use crate::protocol::{Family, Layout, Mismatch, PacketDef, Protocol, Slots, Stateful};
 use crate::wire::Reader;
@@ -20,16 +20,7 @@ const MAP_RADIUS: i64 = 6;
 const NPCS: Scheme = Scheme {
     index_bits: 16,
     shortest_addition: 28,
-    steps: [
-        (-1, 1),
-        (0, 1),
-        (1, 1),
-        (-1, 0),
-        (1, 0),
-        (-1, -1),
-        (0, -1),
-        (1, -1),
-    ],
+    steps: STEPS_FROM_NORTH,
     crawls: true,
 };
 

@@ -18,6 +18,18 @@ pub struct Scheme {
     pub crawls: bool,
 }
 
+/// Rows from the north, each from the west.
+pub const STEPS_FROM_NORTH: [(i32, i32); 8] = [
+    (-1, 1),
+    (0, 1),
+    (1, 1),
+    (-1, 0),
+    (1, 0),
+    (-1, -1),
+    (0, -1),
+    (1, -1),
+];
+
 /// What the two bits before a move stand for.
 const STAYS: u32 = 0;
 const WALKS: u32 = 1;

@@ -288,6 +288,11 @@ impl Recorder<'_> {
         self.conn.said.insert((code, number))
     }
 
+    /// True the first time that this packet does not fit its layout on this connection.
+    fn is_first_mismatch(&mut self, from: Side, opcode: u16) -> bool {
+        self.is_news(Code::LayoutMismatch, u64::from(opcode) << 1 | from as u64)
+    }
+
     fn withholds(&self) -> bool {
         self.shared.settings.unknown == privacy::Unknown::Withhold
     }
@@ -452,8 +457,7 @@ impl Recorder<'_> {
                 ..
             }) if *code == Code::LayoutMismatch => {
                 // The packet comes first, and has been reported again if its payload was kept.
-                let is_news =
-                    self.is_news(Code::LayoutMismatch, u64::from(*opcode) << 1 | *from as u64);
+                let is_news = self.is_first_mismatch(*from, *opcode);
                 if !is_news {
                     return;
                 }

@@ -106,10 +106,7 @@ impl Recorder<'_> {
         }
 
         if let Some(mismatch) = mismatch
-            && self.is_news(
-                Code::LayoutMismatch,
-                u64::from(def.opcode) << 1 | from as u64,
-            )
+            && self.is_first_mismatch(from, def.opcode)
         {
             let message = format!(
                 "the {} bytes of the {from}'s {def} do not fit its layout: {mismatch}",

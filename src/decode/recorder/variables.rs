@@ -139,10 +139,7 @@ impl Recorder<'_> {
             .filter(|it| matches!(it.fault, Fault::Longer(_)))
         {
             // Its desync says more than a second finding about its layout would.
-            self.is_news(
-                Code::LayoutMismatch,
-                u64::from(correction.opcode) << 1 | retract.from as u64,
-            );
+            self.is_first_mismatch(retract.from, correction.opcode);
         }
         self.push(time_us, Body::Retract(retract));
     }

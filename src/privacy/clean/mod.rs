@@ -87,9 +87,7 @@ fn without_secrets(mut decoded: Decoded) -> Value {
 }
 
 fn text_in<'a>(span: &Span, value: &'a Value) -> Option<&'a str> {
-    span.scalar
-        .is_some_and(|scalar| scalar.is_text())
-        .then(|| value.as_str())?
+    span.is_text().then(|| value.as_str())?
 }
 
 impl Cleaner {

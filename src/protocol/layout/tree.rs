@@ -24,6 +24,10 @@ pub struct Span {
 }
 
 impl Span {
+    pub fn is_text(&self) -> bool {
+        self.scalar.is_some_and(Scalar::is_text)
+    }
+
     pub fn bytes(&self) -> Range<usize> {
         self.bits.start / 8..self.bits.end.div_ceil(8)
     }
