@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::clock::Action;
 use crate::cache::Variable;
 use crate::capture::{Index, Row};
-use crate::record::{Change, ChangeGlance, RecordRef, VarKind};
+use crate::record::{Change, ChangeRef, RecordRef, VarKind};
 use crate::vars::{Varbits, Variables, extract};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,8 +27,8 @@ impl From<&Change> for Var {
     }
 }
 
-impl From<&ChangeGlance<'_>> for Var {
-    fn from(change: &ChangeGlance) -> Self {
+impl From<&ChangeRef<'_>> for Var {
+    fn from(change: &ChangeRef) -> Self {
         Self {
             kind: change.var,
             id: change.id,

@@ -3,6 +3,7 @@
 mod builtin;
 mod chain;
 mod compile;
+mod entry;
 mod inherited_marks;
 pub mod layout;
 mod login;

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 pub use code::Code;
 pub use finding::{Correction, Fault, Finding, Retract, Severity};
 pub use hex::Hex;
-pub use record_ref::{ChangeGlance, RecordRef};
+pub use record_ref::{ChangeRef, RecordRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub(crate) use summary::bytes;

@@ -6,7 +6,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{ChangeGlance, RecordRef};
+use super::{ChangeRef, RecordRef};
 use crate::record::VarKind;
 use crate::wire::Side;
 
@@ -131,7 +131,7 @@ impl<'a> Rest<'a> {
         Some(value)
     }
 
-    fn changes(&mut self) -> Option<Vec<ChangeGlance<'a>>> {
+    fn changes(&mut self) -> Option<Vec<ChangeRef<'a>>> {
         let mut changes = Vec::with_capacity(4);
         loop {
             self.expect("{\"var\":")?;
@@ -148,7 +148,7 @@ impl<'a> Rest<'a> {
             if self.take(",\"name\":") {
                 self.text()?;
             }
-            changes.push(ChangeGlance { var, id, old, new });
+            changes.push(ChangeRef { var, id, old, new });
             if !self.take("},") {
                 return self.expect("}]").map(|()| changes);
             }

@@ -29,7 +29,7 @@ pub struct RecordRef<'a> {
     #[serde(borrow)]
     pub fields: Option<&'a RawValue>,
     #[serde(borrow, default)]
-    pub changes: Vec<ChangeGlance<'a>>,
+    pub changes: Vec<ChangeRef<'a>>,
     #[serde(borrow, default)]
     pub name: Cow<'a, str>,
     #[serde(default)]
@@ -43,7 +43,7 @@ pub struct RecordRef<'a> {
 }
 
 #[derive(Debug, Deserialize)]
-pub struct ChangeGlance<'a> {
+pub struct ChangeRef<'a> {
     pub var: VarKind,
     pub id: u32,
     #[serde(borrow)]
@@ -69,7 +69,7 @@ impl<'a> RecordRef<'a> {
     }
 }
 
-impl ChangeGlance<'_> {
+impl ChangeRef<'_> {
     pub fn old_number(&self) -> i64 {
         self.old.get().trim_matches('"').parse().unwrap_or(0)
     }
