@@ -322,3 +322,13 @@ fn a_modulus_in_pieces_is_replaced() {
         fill("<login.n>")
     );
 }
+
+/// As in Void's client, whose exponents are in other classes.
+#[test]
+fn the_only_other_number_in_the_class_of_the_modulus_is_left_alone() {
+    for [own, other] in [["<old.n:x>", "<js5.n:x>"], ["<js5.n:x>", "<old.n:x>"]] {
+        let class = keys_class(&[("own", own), ("other", other)], &[]);
+        let outcome = run(class, &format!("n = 0x{own}"), &[]).unwrap();
+        assert_eq!(outcome.strings, ["<login.n:x>", other].map(fill));
+    }
+}
